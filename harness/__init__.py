@@ -1,0 +1,103 @@
+"""What a case file imports. Standard library only, because case files run inside stacks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeVar, overload
+
+__all__ = ["Call", "Case", "Tolerance", "case"]
+
+_Builder = TypeVar("_Builder", bound=Callable[..., "Case"])
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call with keyword inputs, or to a method other than `forward`."""
+
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    method: str = "forward"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Replaces the derived float tolerance with `atol + rtol * abs(expected)`."""
+
+    atol: float = 0.0
+    rtol: float = 0.0
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model, its calls and its export options."""
+
+    model: Any
+    args: tuple[Any, ...] = ()
+    _: KW_ONLY
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    dynamic_shapes: Any = None
+    strict: bool = False
+    # Further calls, in order. The first call to another method is that method's example.
+    then: Sequence[tuple[Any, ...] | Call] = ()
+    export_context: Callable[[], AbstractContextManager[Any]] = nullcontext
+    # Read by flows, for instance {"coreml_target": "iOS18"}.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: Tolerance | None = None
+
+    @property
+    def calls(self) -> list[Call]:
+        """The example call, then the further ones."""
+        further = [call if isinstance(call, Call) else Call(call) for call in self.then]
+        return [Call(self.args, self.kwargs), *further]
+
+
+# Module name -> (builder, options) for each use of `case` written in that module.
+_declared: dict[str, list[tuple[Callable[..., Case], dict[str, Any]]]] = {}
+
+
+@overload
+def case(builder: _Builder, /) -> _Builder: ...
+
+
+@overload
+def case(
+    *,
+    name: str = ...,
+    variants: Sequence[str] = ...,
+    flows: Sequence[str] = ...,
+    tags: Sequence[str] = ...,
+    issue: str = ...,
+    requires: Sequence[str] = ...,
+    needs: Sequence[str] = ...,
+    env: Sequence[str] = ...,
+    timeout: float = ...,
+    identity: str = ...,
+) -> Callable[[_Builder], _Builder]: ...
+
+
+def case(builder: Any = None, /, **options: Any) -> Any:
+    """Declare a function that returns a `Case`. Stack it to give variants different options.
+
+    name: defaults to the function's name.
+    variants: one case `name[variant]` for each; the function is called with the variant.
+    flows: defaults to portable, xnnpack and coreml.
+    tags: words for `-k` and `--tag`.
+    issue: the upstream report, as `owner/repo#123` or a URL.
+    requires: packages to add to the stack: requirements, or paths relative to the case file.
+    needs: versions that the stack must have, such as `executorch>=1.0`; else it is skipped.
+    env: names of the host's environment variables that the case may see.
+    timeout: seconds allowed for one cell.
+    identity: for generated cases: what the case is (operator, arguments, input values). It
+        stands in for the file's source in deciding whether the case was edited.
+    """
+    # The caller's module, not the builder's: a file that imports another does not own its cases.
+    module = sys._getframe(1).f_globals["__name__"]
+
+    def declare(function: _Builder) -> _Builder:
+        _declared.setdefault(module, []).append((function, options))
+        return function
+
+    return declare if builder is None else declare(builder)

@@ -1,0 +1,59 @@
+"""The `harness` command: finds the subcommand, and turns errors into messages and exit codes."""
+
+import importlib
+import keyword
+import sqlite3
+import sys
+
+import typer
+
+from harness.errors import ExitStatus, HarnessError
+from harness.redaction import redact
+
+# Only the chosen command's module is imported, which keeps `--help` and the small commands quick.
+_COMMANDS = {
+    "run": "Export, lower and run cases on stacks, and compare with eager.",
+    "bisect": "Find the build and the package that changed an outcome.",
+    "diff": "Show what changed between two stacks.",
+    "show": "Show one case's history and its failure in full.",
+    "accept": "Add the current failures to known.toml.",
+    "repro": "Write a verified standalone script and issue text for a failure.",
+    "report": "Render the history as a static site.",
+    "pin": "Lock releases and nightlies.",
+    "stacks": "List and prune the built environments.",
+    "publish": "Keep one GitHub issue per confirmed regression.",
+    "export": "Write the history as text.",
+    "import": "Merge exported histories into the database.",
+}
+
+
+def _application(chosen: str | None) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        help="A regression harness for torch.export and ExecuTorch.",
+    )
+    for name, summary in _COMMANDS.items():
+        if name != chosen:
+            app.command(name, help=summary)(lambda: None)
+            continue
+        module = importlib.import_module(f"harness.cli.{name}{'_' * keyword.iskeyword(name)}")
+        app.command(name)(module.command)
+    return app
+
+
+def main() -> None:
+    try:
+        _application(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="harness")
+    except HarnessError as error:
+        _fail(error, error.status)
+    except (OSError, sqlite3.OperationalError) as error:
+        _fail(error, ExitStatus.INCOMPLETE)
+
+
+def _fail(error: Exception, status: ExitStatus) -> None:
+    print(f"error: {redact(str(error))}", file=sys.stderr)
+    sys.exit(status)

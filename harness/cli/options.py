@@ -1,0 +1,32 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Paths = Annotated[
+    list[Path] | None,
+    Argument(metavar="[PATH]...", help="Case files, folders or scripts. Default: cases/."),
+]
+Database = Annotated[
+    Path | None, Option("--db", metavar="FILE", help="The history. Default: results/results.db.")
+]
+Flows = Annotated[
+    list[str] | None, Option("--flow", metavar="F", help="Only this flow. Repeatable.")
+]
+Keyword = Annotated[
+    str,
+    Option("-k", metavar="EXPR", help="Only cells whose case, flow or tags match, as in pytest."),
+]
+Tags = Annotated[
+    list[str] | None, Option("--tag", metavar="TAG", help="Only cases with this tag. Repeatable.")
+]
+Workers = Annotated[
+    int | None, Option("-n", metavar="WORKERS", min=0, help="Cells at once. Default: one per core.")
+]
+Timeout = Annotated[
+    float | None,
+    Option("--timeout", metavar="SECONDS", min=0.001, help="Time allowed for one cell."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document, and all else on stderr.")]
