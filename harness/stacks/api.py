@@ -1,0 +1,137 @@
+"""The one object through which the rest of the harness reaches stacks."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness.digests import digest
+from harness.errors import HarnessError, IncompleteError, UsageError
+from harness.project import Project
+from harness.records import Stack
+from harness.stacks import checks, mixing, names
+from harness.stacks.environments import Builder, Environment
+from harness.stacks.lanes import Lanes
+from harness.stacks.layers import Layers
+from harness.stacks.locking import Locker
+from harness.stacks.model import BrokenStack, Layer, Pin
+from harness.stacks.releases import Releases
+from harness.stacks.settings import Context
+from harness.stacks.solver import Solver
+from harness.stacks.store import Store
+from harness.stacks.uv import Uv
+
+_log = logging.getLogger(__name__)
+
+
+class Stacks:
+    """Only `use` and `prefetch` install anything."""
+
+    def __init__(self, project: Project) -> None:
+        self._context = context = Context.of(project)
+        uv = Uv(context)
+        solver = Solver(context, uv)
+        self.releases = Releases(context)
+        self.store = Store(context, uv)
+        self.locker = Locker(context, self.releases, solver)
+        self.lanes = Lanes(context, self.releases, self.locker)
+        self._builder = Builder(context, uv, self.store)
+        self._layers = Layers(context, uv, solver)
+        self._external: dict[Pin, Stack] = {}
+
+    def resolve(self, spec: str) -> list[Pin]:
+        """The stacks that a name stands for, oldest first."""
+        return self.lanes.resolve(spec)
+
+    def default(self) -> list[Pin]:
+        """The matrix and the newest pinned nightlies, in lane and time order."""
+        return self.lanes.matrix()
+
+    def between(self, first: Pin, last: Pin) -> list[Pin]:
+        """Both ends and all between them in their lane, oldest first."""
+        return self.lanes.between(first, last)
+
+    def earlier(self, pin: Pin) -> list[Pin]:
+        """All that came before it in its lane, oldest first."""
+        return self.lanes.earlier(pin)
+
+    def differing(self, one: Pin, other: Pin) -> list[str]:
+        """The packages worth passing to `mix`."""
+        return mixing.differing(self.locker.lock(one.name), self.locker.lock(other.name))
+
+    def mix(self, base: Pin, donor: Pin, packages: Iterable[str]) -> Pin:
+        """`base` with the donor's builds. torch brings its torchvision and CUDA libraries."""
+        if base.external or donor.external:
+            raise UsageError("an environment given with --python cannot be mixed")
+        if not (swapped := names.package_names(packages)):
+            return base
+        return self.resolve(str(names.Mix(base.name, swapped, donor.name)))[0]
+
+    def existing(self, python: Path) -> Pin:
+        """An environment as it is: an interpreter, its name on PATH, or a virtual environment."""
+        python = python.expanduser()
+        found = shutil.which(python / "bin" / "python" if python.is_dir() else python)
+        if found is None:
+            raise UsageError(f"{python} is not a Python interpreter")
+        # Not resolved: a virtual environment's interpreter is a link out of it.
+        pin = Pin(os.path.abspath(found), external=True)  # noqa: PTH100
+        self._external.pop(pin, None)
+        try:
+            self.identify(pin)
+        except (IncompleteError, OSError) as error:
+            raise UsageError(f"{python} is not a working Python interpreter: {error}") from error
+        return pin
+
+    def identify(self, pin: Pin) -> Stack:
+        """Locks if needed. A release's git hashes are known once it is built."""
+        if not pin.external:
+            return self._builder.identify(self.locker.lock(pin.name))
+        if pin not in self._external:
+            found = checks.contents(Path(pin.name))
+            self._external[pin] = Stack(
+                key=digest(pin.name, self._context.platform, found),
+                name=pin.name,
+                day=datetime.now(UTC).date(),
+                platform=self._context.platform,
+                python=found.python,
+                versions=found.versions,
+                git_hashes=found.git_hashes,
+            )
+        return self._external[pin]
+
+    def is_built(self, pin: Pin) -> bool:
+        """Never asks the network: a stack that is not locked yet is not built."""
+        if pin.external:
+            return True
+        lock = self.locker.existing(pin.name)
+        return lock is not None and self._builder.is_built(lock)
+
+    def prefetch(self, pin: Pin) -> None:
+        """Build ahead of `use`, which reports any error. Safe in a background thread."""
+        try:
+            if not pin.external:
+                with self.use(pin):
+                    pass
+        except (HarnessError, OSError) as error:
+            _log.debug("could not prefetch %s: %s", pin.name, error)
+
+    @contextmanager
+    def use(self, pin: Pin) -> Iterator[Environment]:
+        """Build the stack if needed, and keep it from eviction meanwhile."""
+        if pin.external:
+            stack, python = self.identify(pin), Path(pin.name)
+            if failure := checks.import_failure(python):
+                raise BrokenStack(stack, failure)
+            manager = self._builder.environment(stack, python)
+        else:
+            manager = self._builder.use(self.locker.lock(pin.name))
+        with manager as environment:
+            yield environment
+
+    def layer(self, pin: Pin, requirements: Sequence[str], base: Path) -> Layer:
+        """Lock what the stack lacks of `requirements`; paths among them are relative to `base`."""
+        external = Path(pin.name) if pin.external else None
+        return self._layers.lock(self.identify(pin), requirements, base, external)

@@ -1,0 +1,188 @@
+"""Installs locks and layers into the store."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from packaging.version import Version
+
+from harness.digests import digest
+from harness.errors import IncompleteError
+from harness.records import Failure, Stack
+from harness.stacks import checks
+from harness.stacks.files import locked, write_atomically
+from harness.stacks.model import BrokenStack, Layer, Lock, Package
+from harness.stacks.provenance import describe
+from harness.stacks.settings import Context
+from harness.stacks.store import Entry, Manifest, Store
+from harness.stacks.uv import Uv
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A stack that imports. It and its layers stay on disk until the `use` block ends."""
+
+    stack: Stack
+    python: Path
+    # Returns a folder for `sys.path`.
+    install: Callable[[Layer], Path]
+
+
+class Builder:
+    def __init__(self, context: Context, uv: Uv, store: Store) -> None:
+        self._context = context
+        self._uv = uv
+        self._store = store
+        # Not kept on disk: the cause may be a system library that is installed tomorrow.
+        self._broken: dict[Entry, Failure] = {}
+
+    def is_built(self, lock: Lock) -> bool:
+        entry = self._store.entry(lock.environment_key)
+        return entry.installed.exists() and _python(entry).exists()
+
+    def identify(self, lock: Lock) -> Stack:
+        hashes: dict[str, str] = {}
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            marker = self._store.entry(lock.environment_key).installed
+            hashes = msgspec.json.decode(marker.read_bytes(), type=dict[str, str])
+        return describe(self._context, lock, hashes)
+
+    @contextmanager
+    def use(self, lock: Lock) -> Iterator[Environment]:
+        entry = self._store.entry(lock.environment_key)
+        with self._store.lease(entry) as lease:
+            with locked(self._store.guard("build", entry)) as build:
+                if not self.is_built(lock):
+                    self._install_stack(entry, lock, holding=(lease, build))
+                failure = self._check(entry)
+            stack = self.identify(lock)
+            if failure:
+                raise BrokenStack(stack, failure)
+            with self.environment(stack, _python(entry)) as environment:
+                yield environment
+
+    @contextmanager
+    def environment(self, stack: Stack, python: Path) -> Iterator[Environment]:
+        with ExitStack() as leases:
+
+            def install(layer: Layer) -> Path:
+                entry = self._store.entry(digest(layer.key, stack.platform, stack.python))
+                lease = leases.enter_context(self._store.lease(entry))
+                with locked(self._store.guard("build", entry)) as build:
+                    if not entry.installed.exists():
+                        self._install_layer(entry, layer, python, holding=(lease, build))
+                return entry.folder / "site-packages"
+
+            yield Environment(stack, python, install)
+
+    def _install_stack(self, entry: Entry, lock: Lock, holding: Sequence[int]) -> None:
+        _log.info("installing %s", lock.name)
+        doing = f"install {lock.name}"
+        with self._admitted(entry, Manifest(lock.name, lock.packages)):
+            venv = ("venv", "--no-project", "--python", self._uv.python, "venv")
+            self._uv.run(*venv, doing=doing, cwd=entry.folder, holding=holding)
+            self._install(entry, lock.packages, ["--python", str(_python(entry))], doing, holding)
+            found = checks.contents(_python(entry))
+            for name, version in lock.versions.items():
+                installed = found.versions.get(name)
+                # A wheel's own metadata may add a build label, such as +cpu, to its file name's.
+                if not installed or Version(installed).public != Version(version).public:
+                    raise IncompleteError(f"cannot {doing}: got {name} {installed}, not {version}")
+            self._borrow_bytecode(entry, lock)
+            write_atomically(entry.installed, msgspec.json.encode(found.git_hashes))
+
+    def _install_layer(
+        self, entry: Entry, layer: Layer, python: Path, holding: Sequence[int]
+    ) -> None:
+        name = "+" + ",".join(layer.versions)
+        with self._admitted(entry, Manifest(name, layer.packages)):
+            (entry.folder / "site-packages").mkdir()
+            where = ["--python", str(python), "--target", "site-packages"]
+            self._install(entry, layer.packages, where, f"install {name[1:]}", holding)
+            write_atomically(entry.installed, b"{}")
+
+    @contextmanager
+    def _admitted(self, entry: Entry, manifest: Manifest) -> Iterator[None]:
+        try:
+            self._store.admit(entry, manifest)
+            yield
+        except OSError as error:
+            entry.delete()
+            raise IncompleteError(f"cannot install {manifest.name}: {error}") from error
+        except Exception:
+            entry.delete()
+            raise
+        self._store.account(entry)
+
+    def _install(
+        self,
+        entry: Entry,
+        packages: Sequence[Package],
+        where: list[str],
+        doing: str,
+        holding: Sequence[int],
+    ) -> None:
+        lines = "".join(f"{self._requirement(package)}\n" for package in packages)
+        (entry.folder / "requirements.txt").write_text(lines, encoding="utf-8")
+        arguments = ("pip", "install", "--no-deps", "-r", "requirements.txt", *where)
+        self._uv.run(*arguments, doing=doing, cwd=entry.folder, holding=holding)
+
+    def _requirement(self, package: Package) -> str:
+        if package.wheel:
+            from harness.stacks.wheels import Wheels
+
+            return f"{package.name} @ {Wheels(self._context).fetch(package.wheel).as_uri()}"
+        build = f" @ {package.url}" if package.url else f"=={package.version}"
+        return package.name + build + "".join(f" --hash=sha256:{h}" for h in package.hashes)
+
+    def _check(self, entry: Entry) -> Failure | None:
+        if _checked(entry).exists() or entry in self._broken:
+            return self._broken.get(entry)
+        try:
+            failure = checks.import_failure(_python(entry))
+            checks.require_space(entry.folder)
+        except IncompleteError:
+            # A full disk can leave truncated bytecode, which would later look like a broken stack.
+            entry.delete()
+            raise
+        if failure:
+            self._broken[entry] = failure
+        else:
+            _checked(entry).touch()
+        return failure
+
+    def _borrow_bytecode(self, entry: Entry, lock: Lock) -> None:
+        """Link the bytecode of the most similar stack, for sources that are the very same file."""
+        wanted = {package.identity for package in lock.packages}
+
+        def shared(other: Entry) -> int:
+            return sum(p.size for p in other.manifest().packages if p.identity in wanted)
+
+        donors = [other for other in self._store.entries() if _checked(other).exists()]
+        if not donors:
+            return
+        theirs, ours = str(max(donors, key=shared).folder), str(entry.folder)
+        for folder, _, files in os.walk(theirs):
+            if not folder.endswith("__pycache__"):
+                continue
+            source, target = Path(folder), Path(ours + folder.removeprefix(theirs))
+            for file in files:
+                module = f"{file.partition('.')[0]}.py"
+                with suppress(OSError):
+                    if (source.parent / module).samefile(target.parent / module):
+                        target.mkdir(exist_ok=True)
+                        (target / file).hardlink_to(source / file)
+
+
+def _python(entry: Entry) -> Path:
+    return entry.folder / "venv" / "bin" / "python"
+
+
+def _checked(entry: Entry) -> Path:
+    return entry.folder / "checked"

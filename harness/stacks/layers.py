@@ -1,0 +1,162 @@
+"""Locks a case's extra requirements against a stack."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from harness.digests import digest
+from harness.errors import UsageError
+from harness.records import Stack
+from harness.redaction import redact
+from harness.stacks.files import locked, write_atomically
+from harness.stacks.model import Layer, Package, Unresolvable
+from harness.stacks.settings import Context
+from harness.stacks.solver import Given, Problem, Solver
+from harness.stacks.uv import Uv
+
+_REFUSAL_SECONDS = 24 * 3600
+# A stack may pair these against their own requirements, so those must not be read again.
+_UNDER_TEST = ("executorch", "torch", "torchao", "torchaudio", "torchvision")
+
+
+class Layers:
+    def __init__(self, context: Context, uv: Uv, solver: Solver) -> None:
+        self._context = context
+        self._uv = uv
+        self._solver = solver
+        self._folder = context.project.cache / "layers"
+
+    def lock(
+        self, stack: Stack, requirements: Sequence[str], base: Path, external: Path | None
+    ) -> Layer:
+        if not requirements:
+            return Layer()
+        parsed = [_parse(text, base) for text in requirements]
+        named = sorted(str(item) for item in parsed if isinstance(item, Requirement))
+        local = [self._wheel(item, external) for item in parsed if isinstance(item, Path)]
+        key = digest(stack.key, named, [package.wheel for package in local], self._context.index)
+        solution, refusal = self._folder / f"{key}.json", self._folder / f"{key}.refused"
+        with locked(self._context.project.cache / "guards" / f"layer-{key}"):
+            if solution.exists():
+                return msgspec.json.decode(solution.read_bytes(), type=Layer)
+            if refusal.exists() and time.time() - refusal.stat().st_mtime < _REFUSAL_SECONDS:
+                raise Unresolvable(refusal.read_text(encoding="utf-8"))
+            try:
+                layer = self._solve(stack, named, local, external)
+            except Unresolvable as error:
+                write_atomically(refusal, str(error).encode())
+                raise
+            write_atomically(solution, msgspec.json.encode(layer))
+        return layer
+
+    def _solve(
+        self, stack: Stack, named: list[str], local: list[Given], external: Path | None
+    ) -> Layer:
+        for package in local:
+            if package.name in stack.versions:
+                raise Unresolvable(f"a case cannot replace {package.name}, which the stack has")
+        versions = {name: v for name, v in stack.versions.items() if _is_version(v)}
+        fixed = [
+            Given(name, version)
+            for name, version in versions.items()
+            if external or name in _UNDER_TEST or _is_unreleased(version)
+        ]
+        wanted = [*named, *(package.name for package in local)]
+        problem = Problem(
+            redact(f"{', '.join(wanted)} on {stack.name}"),
+            wanted,
+            given=[*fixed, *local],
+            constraints=[f"{name}=={version}" for name, version in versions.items()],
+            python=(str(external), stack.python) if external else None,
+        )
+        packages = self._solver.solve(problem, [None] if external else [stack.day, None])
+        return Layer(tuple(_without_graph(p) for p in packages if p.name not in stack.versions))
+
+    def _wheel(self, path: Path, external: Path | None) -> Given:
+        from harness.stacks.wheels import Wheels
+
+        if path.is_dir():
+            path = self._built(path, str(external or self._uv.python))
+        return Wheels(self._context).inspect(path.name, str(path))
+
+    def _built(self, source: Path, python: str) -> Path:
+        """Built from a copy: a build litters its folder, and picks up the litter of the last."""
+        files = self._source_files(source)
+        hashes = {str(f): hashlib.sha256((source / f).read_bytes()).hexdigest() for f in files}
+        key = digest(hashes, python)
+        folder = self._folder / key
+        with locked(self._context.project.cache / "guards" / f"layer-{key}"):
+            if not folder.exists():
+                self._folder.mkdir(exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                    copy = Path(scratch, source.name)
+                    for file in files:
+                        (copy / file).parent.mkdir(parents=True, exist_ok=True)
+                        shutil.copy(source / file, copy / file)
+                    if (source / ".git").exists():
+                        # For backends that take the version from git.
+                        (copy / ".git").symlink_to(source / ".git")
+                    build = ("build", "--wheel", "--python", python, "--out-dir", "../.wheel")
+                    self._uv.run(*build, doing=f"build {source}", cwd=copy)
+                    Path(scratch, ".wheel").rename(folder)
+        return next(folder.glob("*.whl"))
+
+    def _source_files(self, source: Path) -> list[Path]:
+        project = self._context.project
+        outputs = {project.results, project.reports, project.cache}
+        outputs |= {source / "build", source / "dist"}
+
+        def is_source(path: Path) -> bool:
+            generated = path.name == "__pycache__" or path.suffix == ".egg-info"
+            hidden = path.name.startswith(".")
+            return not (hidden or generated or path in outputs or (path / "pyvenv.cfg").exists())
+
+        found = []
+        for folder, folders, files in os.walk(source, followlinks=True):
+            folders[:] = [name for name in folders if is_source(Path(folder, name))]
+            paths = [Path(folder, name) for name in files if name != ".git"]
+            found += [path.relative_to(source) for path in paths if path.is_file()]
+        return found
+
+
+def _parse(text: str, base: Path) -> Requirement | Path:
+    """As for pip, a bare word is a package's name even if a folder has that name."""
+    text = text.strip()
+    try:
+        requirement = Requirement(text)
+        if requirement.url or not text.endswith(".whl"):
+            return requirement
+    except InvalidRequirement:
+        pass
+    path = (base / Path(text).expanduser()).resolve()
+    is_project = (path / "pyproject.toml").is_file() or (path / "setup.py").is_file()
+    if text and (is_project or (path.suffix == ".whl" and path.is_file())):
+        return path
+    raise UsageError(
+        f"{text!r} is not a requirement, and {path} is neither a wheel "
+        "nor a folder with a pyproject.toml or setup.py"
+    )
+
+
+def _without_graph(package: Package) -> Package:
+    return msgspec.structs.replace(package, needs=())
+
+
+def _is_version(text: str) -> bool:
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False
+    return True
+
+
+def _is_unreleased(text: str) -> bool:
+    return Version(text).is_devrelease or Version(text).local is not None

@@ -1,0 +1,113 @@
+"""Pins, locks and layers, and the ways in which a stack can be unusable."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from harness.digests import digest
+from harness.errors import IncompleteError, UsageError
+from harness.records import Failure, Lane, Record, Stack
+
+LOCK_FORMAT = 1
+
+
+class Unresolvable(UsageError):
+    """There is no such build, or the requirements have no solution."""
+
+
+class BrokenStack(IncompleteError):
+    """The stack installs, but torch or executorch cannot be imported."""
+
+    def __init__(self, stack: Stack, failure: Failure) -> None:
+        super().__init__(stack, failure)
+        self.stack = stack
+        self.failure = failure
+
+    def __str__(self) -> str:
+        return f"{self.stack.name} cannot be imported: {self.failure.kind}: {self.failure.message}"
+
+
+class Pin(Record, frozen=True):
+    """A stack by name, on any platform."""
+
+    name: str
+    lane: Lane | None = None
+    # An environment of the user's; the name is then its interpreter.
+    external: bool = False
+
+
+class Wheel(Record, frozen=True, kw_only=True):
+    """A build that the package index does not serve."""
+
+    filename: str
+    # `nightly`, `test` or `cpu` for one of PyTorch's indexes; else a URL or a path.
+    source: str
+    size: int
+    # Digests of all its files, and of its Python files apart from version stamps.
+    contents: str
+    python_files: str
+    git_hash: str = ""
+
+
+class Package(Record, frozen=True, kw_only=True):
+    name: str
+    version: str
+    # SHA-256 of each file of this version that suits the platform.
+    hashes: tuple[str, ...] = ()
+    # Bytes to download.
+    size: int = 0
+    needs: tuple[str, ...] = ()
+    wheel: Wheel | None = None
+    # For a requirement that was given as `name @ URL`.
+    url: str = ""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What decides the installed files."""
+        return self.name, self.version, self.hashes, self.wheel and self.wheel.contents, self.url
+
+
+def identities(packages: Iterable[Package]) -> list[tuple[object, ...]]:
+    return [package.identity for package in sorted(packages, key=lambda package: package.name)]
+
+
+class Lock(Record, frozen=True, kw_only=True):
+    """A pin's full resolution for one platform and Python."""
+
+    format: int
+    name: str
+    lane: Lane | None = None
+    order: tuple[int, ...] = ()
+    day: date
+    platform: str
+    python: str
+    # Each choice of a version that the name does not imply.
+    notes: tuple[str, ...] = ()
+    packages: tuple[Package, ...]
+
+    @property
+    def environment_key(self) -> str:
+        """Names that come to the same packages share one environment."""
+        return digest(self.platform, self.python, identities(self.packages))
+
+    @property
+    def key(self) -> str:
+        # With the name, so that a mix that equals a release never takes its place in a history.
+        return digest(self.name, self.environment_key)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}
+
+
+class Layer(Record, frozen=True):
+    """What a case's requirements add to a stack."""
+
+    packages: tuple[Package, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return digest(identities(self.packages))
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}

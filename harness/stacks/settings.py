@@ -1,0 +1,96 @@
+"""`[tool.harness.stacks]`, with the environment's overrides, and the places it implies."""
+
+import os
+import platform
+import sys
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from harness.errors import UsageError
+from harness.project import Project, Table
+
+_Url = Annotated[str, Meta(pattern=r"^https?://")]
+
+
+class StackSettings(Table, frozen=True):
+    # Default: the two newest releases and the canary.
+    matrix: Annotated[list[str], Meta(min_length=1)] | None = None
+    # How many of each lane's newest pinned nightlies join the matrix.
+    nightlies: Annotated[int, Meta(ge=0)] = 2
+    python: Annotated[str, Meta(pattern=r"^3\.\d+$")] = "3.11"
+    budget_gb: Annotated[float, Meta(gt=0)] | None = None
+    cpu_wheels: bool = False
+    index: _Url = "https://pypi.org/simple"
+    nightly_index: _Url = "https://download.pytorch.org/whl/nightly/cpu"
+    # Default: beside the nightly index, as on PyTorch's server.
+    test_index: _Url | None = None
+    cpu_index: _Url | None = None
+    # From this day on, an executorch nightly that declares no torch was built for this one.
+    built_for: dict[date, Annotated[str, Meta(pattern=r"^\d+\.\d+\.\d+(\.dev\d{8})?$")]] = {}
+
+
+# The last two are the days of the first releases on that torch; the pin moved somewhat earlier.
+_BUILT_FOR = {
+    date(2026, 3, 18): "2.11.0",
+    date(2026, 5, 21): "2.12.0",
+    date(2026, 7, 21): "2.13.0",
+    date(2026, 9, 16): "2.14.0",
+    date(2026, 11, 4): "2.15.0",
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    project: Project
+    settings: StackSettings
+
+    @classmethod
+    def of(cls, project: Project) -> "Context":
+        return cls(project, project.table("stacks", StackSettings))
+
+    @property
+    def platform(self) -> str:
+        system = "macos" if sys.platform == "darwin" else sys.platform
+        return f"{system}-{platform.machine().lower()}"
+
+    @property
+    def cpu_wheels(self) -> bool:
+        """Only Linux wheels come in a CUDA and a CPU build."""
+        chosen = os.environ.get("HARNESS_CPU_WHEELS", "").lower()
+        if chosen not in ("", "0", "1", "false", "true"):
+            raise UsageError(f"HARNESS_CPU_WHEELS must be 1 or 0, not {chosen!r}")
+        wanted = chosen in ("1", "true") if chosen else self.settings.cpu_wheels
+        return wanted and self.platform.startswith("linux")
+
+    @property
+    def target(self) -> str:
+        """What a lock is valid for, as a folder name."""
+        return f"{self.platform}-py{self.settings.python}"
+
+    @property
+    def pins(self) -> Path:
+        return self.project.results / "pins"
+
+    @property
+    def index(self) -> str:
+        names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
+        return next(filter(None, map(os.environ.get, names)), self.settings.index)
+
+    def pytorch_index(self, kind: str) -> str | None:
+        """The address of the `nightly`, `test` or `cpu` index, if there is one."""
+        nightly = os.environ.get("HARNESS_NIGHTLY_INDEX") or self.settings.nightly_index
+        if kind == "nightly":
+            return nightly
+        if chosen := {"test": self.settings.test_index, "cpu": self.settings.cpu_index}[kind]:
+            return chosen
+        before, found, after = nightly.rpartition("/whl/nightly")
+        return f"{before}/whl{'/test' * (kind == 'test')}{after}" if found else None
+
+    def built_for(self, day: date) -> str | None:
+        table = _BUILT_FOR | self.settings.built_for
+        starts = [start for start in table if start <= day]
+        return table[max(starts)] if starts else None
