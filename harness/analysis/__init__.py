@@ -1,0 +1,38 @@
+"""What outcomes mean. Pure functions, apart from reading and writing known.toml."""
+
+from harness.analysis.bisections import Bisection
+from harness.analysis.changes import Change, ChangeKind, Reading, change, reading
+from harness.analysis.explanations import Explanation, cause_of, explain
+from harness.analysis.fingerprints import fingerprint, same_failure, signature, signature_of
+from harness.analysis.known import KnownFailure, KnownFailures, known_files
+from harness.analysis.lanes import changed_packages, compare_links, find_stacks
+from harness.analysis.metrics import MetricRegression, Thresholds, metric_regressions
+from harness.analysis.verdicts import Verdict, settle, settle_cells
+
+__all__ = [
+    "Bisection",
+    "Change",
+    "ChangeKind",
+    "Explanation",
+    "KnownFailure",
+    "KnownFailures",
+    "MetricRegression",
+    "Reading",
+    "Thresholds",
+    "Verdict",
+    "cause_of",
+    "change",
+    "changed_packages",
+    "compare_links",
+    "explain",
+    "find_stacks",
+    "fingerprint",
+    "known_files",
+    "metric_regressions",
+    "reading",
+    "same_failure",
+    "settle",
+    "settle_cells",
+    "signature",
+    "signature_of",
+]

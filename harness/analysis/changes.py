@@ -1,0 +1,113 @@
+"""What two outcomes of one cell say about the stacks that they ran on."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+from harness.analysis.fingerprints import fingerprint, same_failure, stage_family
+from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds, metric_regressions
+from harness.records import Outcome, Stage, Status
+
+_PROGRESS = {stage: list(Stage).index(stage_family(stage)) for stage in Stage}
+
+
+class ChangeKind(StrEnum):
+    """In the order in which they are shown."""
+
+    REGRESSION = "regression"
+    DIFFERENT = "different"
+    METRIC = "metric"
+    FIX = "fix"
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: ChangeKind
+    before: Outcome
+    after: Outcome
+    # What the two statuses do not tell, such as the operator that left the delegate.
+    details: tuple[str, ...]
+    # Equal for changes with one cause.
+    group: Hashable
+
+    @property
+    def subject(self) -> Outcome:
+        """The side that holds the failure which the change is about."""
+        return self.before if self.kind == ChangeKind.FIX else self.after
+
+
+class Reading(Enum):
+    """What an outcome says about its stack."""
+
+    WORKS = auto()
+    FAILS = auto()
+    NOTHING = auto()
+
+
+def reading(outcome: Outcome) -> Reading:
+    if outcome.status.is_success:
+        return Reading.WORKS
+    if outcome.status.is_failure:
+        return Reading.FAILS
+    # A case that is not edited, and breaks on one stack only, was broken by that stack.
+    own_code = outcome.status == Status.ERROR and outcome.stage in (Stage.BUILD, Stage.EAGER)
+    return Reading.FAILS if own_code and outcome.reuse_key else Reading.NOTHING
+
+
+def change(
+    before: Outcome, after: Outcome, thresholds: Thresholds = DEFAULT_THRESHOLDS
+) -> Change | None:
+    if not before.info.same_series(after.info):
+        return None
+    match reading(before), reading(after):
+        case (Reading.NOTHING, _) | (_, Reading.NOTHING):
+            return None
+        case Reading.WORKS, Reading.WORKS:
+            return _between_successes(before, after, thresholds)
+        case Reading.WORKS, Reading.FAILS:
+            return _with_cause(ChangeKind.REGRESSION, before, after, _same_reach(before, after))
+        case Reading.FAILS, Reading.WORKS:
+            return _with_cause(ChangeKind.FIX, before, after, _same_reach(after, before))
+        case _:
+            return _between_failures(before, after)
+
+
+def got_past(success: Outcome, stage: Stage) -> bool:
+    """A program that was only lowered says nothing about loading or running it."""
+    return success.status == Status.PASSED or _PROGRESS[stage] <= _PROGRESS[Stage.SERIALIZE]
+
+
+def _same_reach(success: Outcome, failure: Outcome) -> bool:
+    return success.stack.platform == failure.stack.platform or got_past(success, failure.stage)
+
+
+def _between_successes(before: Outcome, after: Outcome, thresholds: Thresholds) -> Change | None:
+    if not (worse := metric_regressions(before, after, thresholds)):
+        return None
+    # The first is the likely cause of the rest: an operator off the delegate costs memory.
+    group = ChangeKind.METRIC, worse[0].metric, worse[0].operators
+    return Change(ChangeKind.METRIC, before, after, tuple(map(str, worse)), group)
+
+
+def _between_failures(before: Outcome, after: Outcome) -> Change | None:
+    # The stage in which time runs out depends on the machine.
+    if same_failure(before, after) or before.status == after.status == Status.TIMEOUT:
+        return None
+    if _PROGRESS[after.stage] < _PROGRESS[before.stage]:
+        return _with_cause(ChangeKind.REGRESSION, before, after)
+    return _with_cause(ChangeKind.DIFFERENT, before, after)
+
+
+def _with_cause(
+    kind: ChangeKind, before: Outcome, after: Outcome, comparable: bool = True
+) -> Change | None:
+    if not comparable:
+        return None
+    was, now = before.metrics.max_error, after.metrics.max_error
+    details = []
+    if fingerprint(before) == fingerprint(after):
+        details.append(f"the largest error grew from {was:.2g} to {now:.2g}")
+    if kind == ChangeKind.REGRESSION and after.status == Status.ERROR:
+        details.append("the case is unchanged, and no longer runs in plain PyTorch")
+    cause = fingerprint(before if kind == ChangeKind.FIX else after)
+    return Change(kind, before, after, tuple(details), (kind, cause))

@@ -1,0 +1,152 @@
+"""known.toml: the failures that are accepted."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Self
+
+from msgspec import Meta
+
+from harness.analysis.changes import got_past
+from harness.analysis.fingerprints import Signature, much_worse, signature, stage_family
+from harness.analysis.ranges import VersionRange
+from harness.analysis.wording import normalize
+from harness.errors import UsageError
+from harness.project import Table, checked, read_toml
+from harness.records import Outcome, Stage
+
+FILE_NAME = "known.toml"
+FORMAT = 1
+ANYTHING = "<any>"
+
+_range = cache(VersionRange.parse)
+_normalized = cache(normalize)
+
+
+class KnownFailure(Table, frozen=True, kw_only=True, omit_defaults=True):
+    """One `[[failure]]`. Empty `flows`, `platforms` and `versions` mean all."""
+
+    reason: str = ""
+    issue: str = ""
+    versions: str = ""
+    flows: tuple[str, ...] = ()
+    platforms: tuple[str, ...] = ()
+    stage: Stage
+    error: str
+    message: str = ""
+    max_error: Annotated[float, Meta(gt=0)] | None = None
+    # Cases that fail so at any operator; and operator -> the cases that fail so at that one.
+    cases: tuple[str, ...] = ()
+    operators: dict[str, tuple[str, ...]] = {}
+
+    def __post_init__(self) -> None:
+        _range(self.versions)
+        if not (self.cases or self.operators):
+            raise ValueError("an entry needs `cases` or `operators`")
+
+    def __hash__(self) -> int:
+        return hash((self.stage, self.error, self.message, self.versions, self.flows))
+
+    def __str__(self) -> str:
+        what = self.reason or f"{self.error}: {self.message}".rstrip(": ")
+        return f"{what} ({self.issue})" if self.issue else what
+
+    def applies_to(self, outcome: Outcome) -> bool:
+        return (
+            (not self.flows or outcome.flow in self.flows)
+            and (not self.platforms or outcome.stack.platform in self.platforms)
+            and _range(self.versions).holds(outcome.stack.versions | outcome.extra_versions)
+        )
+
+    def describes(self, found: Signature) -> bool:
+        # The entry's words pass through today's algorithm, whichever one wrote them.
+        return (stage_family(self.stage), self.error) == (found.stage, found.kind) and bool(
+            _pattern(_normalized(self.message), ANYTHING).fullmatch(found.message)
+        )
+
+
+class _File(Table, frozen=True):
+    version: int = FORMAT
+    failure: tuple[KnownFailure, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Rule:
+    entry: KnownFailure
+    operator: str | None
+
+
+class KnownFailures:
+    def __init__(self, entries: Iterable[KnownFailure] = ()) -> None:
+        self.entries: list[KnownFailure] = []
+        self._by_name: dict[str, list[_Rule]] = defaultdict(list)
+        self._by_glob: dict[str, list[_Rule]] = defaultdict(list)
+        for entry in entries:
+            self.add(entry)
+
+    @classmethod
+    def load(cls, *paths: Path) -> Self:
+        """Files that do not exist hold no entries."""
+        files = [path for path in dict.fromkeys(paths) if path.exists()]
+        return cls(entry for file in files for entry in read_entries(file))
+
+    def add(self, entry: KnownFailure) -> None:
+        self.entries.append(entry)
+        for operator, names in [(None, entry.cases), *entry.operators.items()]:
+            for name in names:
+                index = self._by_glob if "*" in name else self._by_name
+                index[name].append(_Rule(entry, operator))
+
+    def accepting(self, outcome: Outcome) -> KnownFailure | None:
+        """The entry that covers this very failure. None ever covers an `error`."""
+        if not (outcome.status.is_failure and (found := signature(outcome))):
+            return None
+        for rule in self._rules(outcome):
+            if (
+                rule.operator in (None, found.operator)
+                and rule.entry.describes(found)
+                and not much_worse(rule.entry.max_error, outcome.metrics.max_error)
+            ):
+                return rule.entry
+        return None
+
+    def fixed(self, outcome: Outcome) -> list[KnownFailure]:
+        """The entries that expect this cell to fail on this stack, where it now passes."""
+        if not outcome.status.is_success:
+            return []
+        entries = dict.fromkeys(rule.entry for rule in self._rules(outcome))
+        return [entry for entry in entries if got_past(outcome, entry.stage)]
+
+    def _rules(self, outcome: Outcome) -> Iterator[_Rule]:
+        rules = list(self._by_name.get(outcome.case, ()))
+        for glob, more in self._by_glob.items():
+            if _pattern(glob, "*").fullmatch(outcome.case):
+                rules += more
+        return (rule for rule in rules if rule.entry.applies_to(outcome))
+
+
+def read_entries(file: Path) -> tuple[KnownFailure, ...]:
+    table = read_toml(file)
+    version = table.get("version", FORMAT)
+    if isinstance(version, int) and version > FORMAT:
+        raise UsageError(f"{file} is from a newer harness (version {version}); upgrade to read it")
+    return checked(table, _File, str(file)).failure
+
+
+def known_files(case_file: Path, root: Path) -> list[Path]:
+    """The known.toml files in the case's folder and its parents up to `root`, nearest first.
+
+    For a case outside `root`, the search goes no higher than a folder named `cases`.
+    """
+    folders = list((root / case_file).parents)
+    inside = [folder for folder in folders if folder.is_relative_to(root)]
+    top = next((i for i, folder in enumerate(folders) if folder.name == "cases"), 0)
+    return [f / FILE_NAME for f in inside or folders[: top + 1] if (f / FILE_NAME).is_file()]
+
+
+@cache
+def _pattern(text: str, wildcard: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, text.split(wildcard))))

@@ -1,0 +1,86 @@
+"""One verdict from all the runs of a cell on a stack."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from harness.analysis.fingerprints import fingerprint
+from harness.analysis.rows import Cell
+from harness.records import Outcome, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    # Fresh processes disagree. The outcome is then the newest of them that went wrong.
+    flaky: bool = False
+    # A fresh process gave the outcome, and nothing since has put it in doubt.
+    confirmed: bool = False
+    # A fork contradicts an earlier run, and no fresh process has decided between them yet.
+    disputed: bool = False
+
+
+def settle(outcomes: Iterable[Outcome]) -> Verdict:
+    """`outcomes` are of one cell on one stack, in any order. There is at least one."""
+    runs = list(outcomes)
+    if len(runs) == 1:
+        return Verdict(runs[0], confirmed=runs[0].fresh and not _is_machine_fault(runs[0]))
+    runs.sort(key=lambda run: (run.created, run.id))
+    runs = [run for run in runs if run.info.same_series(runs[-1].info)]
+    if all(map(_is_machine_fault, runs)):
+        return Verdict(runs[-1])
+    runs = _comparable([run for run in runs if not _is_machine_fault(run)])
+    fresh = [run for run in runs if run.fresh]
+    if not fresh:
+        return Verdict(runs[-1], disputed=len(set(map(_result, runs))) > 1)
+    if len(set(map(_result, fresh))) > 1:
+        return Verdict(([run for run in fresh if run.failure] or fresh)[-1], flaky=True)
+    # A fresh process has overruled the forks before it, and so any later one that repeats them.
+    judged = set(map(_result, runs[: runs.index(fresh[-1]) + 1]))
+    if _result(runs[-1]) not in judged:
+        return Verdict(runs[-1], disputed=True)
+    return Verdict(fresh[-1], confirmed=True)
+
+
+def settle_cells(outcomes: Iterable[Outcome]) -> dict[Cell, Verdict]:
+    """The verdict of each cell among the outcomes of one stack."""
+    by_cell = defaultdict(list)
+    for outcome in outcomes:
+        by_cell[outcome.cell].append(outcome)
+    return {cell: settle(runs) for cell, runs in by_cell.items()}
+
+
+def _result(run: Outcome) -> Hashable:
+    return run.status, fingerprint(run)
+
+
+def _is_machine_fault(run: Outcome) -> bool:
+    return run.status == Status.ERROR and run.reuse_key is None
+
+
+def _comparable(runs: list[Outcome]) -> list[Outcome]:
+    """Without the runs made by another harness or under a tighter limit: they are no flakes."""
+    key = next((run.reuse_key for run in reversed(runs) if run.reuse_key), None)
+    outdated = [i for i, run in enumerate(runs) if run.reuse_key not in (key, None)]
+    return [
+        run
+        for i, run in enumerate(runs)
+        if (run.reuse_key == key if run.reuse_key else i > max(outdated, default=-1))
+        and not _limit_was_raised(run, runs[i + 1 :])
+    ]
+
+
+def _limit_was_raised(run: Outcome, later: list[Outcome]) -> bool:
+    if run.status == Status.TIMEOUT:
+        allowed = sum(run.metrics.seconds.values())
+        return any(
+            other.status != Status.TIMEOUT and sum(other.metrics.seconds.values()) >= allowed
+            for other in later
+        )
+    if run.failure and run.failure.kind == "MemoryLimit":
+        return any(
+            _result(other) != _result(run)
+            and (other.metrics.peak_memory or 0) >= (run.metrics.peak_memory or 0)
+            for other in later
+        )
+    return False
