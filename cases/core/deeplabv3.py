@@ -23,17 +23,12 @@ class SmallSegmenter(torch.nn.Module):
     tags=["core"],
     issue="pytorch/executorch#5159",
 )
-def deeplabv3() -> Case:
-    model = deeplabv3_resnet50(weights=None, weights_backbone=None)
-    return Case(model, (torch.randn(1, 3, 32, 32),), strict=True)
-
-
 @case(
-    name="deeplabv3",
     variants=["small-strict", "small-nonstrict"],
     flows=["coreml-whole-module"],
     tags=["core"],
     issue="pytorch/executorch#5159",
 )
-def small_segmenter(variant: str) -> Case:
-    return Case(SmallSegmenter(), (torch.randn(1, 3, 16, 16),), strict=variant == "small-strict")
+def deeplabv3(variant: str = "") -> Case:
+    model = SmallSegmenter() if variant else deeplabv3_resnet50(weights=None, weights_backbone=None)
+    return Case(model, (torch.randn(1, 3, 32, 32),), strict=variant != "small-nonstrict")
