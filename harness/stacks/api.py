@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -115,21 +115,26 @@ class Stacks:
             if not pin.external:
                 with self.use(pin):
                     pass
-        except (HarnessError, OSError) as error:
+        except HarnessError as error:
             _log.debug("could not prefetch %s: %s", pin.name, error)
 
     @contextmanager
     def use(self, pin: Pin) -> Iterator[Environment]:
         """Build the stack if needed, and keep it from eviction meanwhile."""
-        if pin.external:
-            stack, python = self.identify(pin), Path(pin.name)
-            if failure := checks.import_failure(python):
-                raise BrokenStack(stack, failure)
-            manager = self._builder.environment(stack, python)
-        else:
-            manager = self._builder.use(self.locker.lock(pin.name))
-        with manager as environment:
+        with ExitStack() as held:
+            try:
+                environment = held.enter_context(self._environment(pin))
+            except OSError as error:
+                raise IncompleteError(f"cannot build {pin.name}: {error}") from error
             yield environment
+
+    def _environment(self, pin: Pin) -> AbstractContextManager[Environment]:
+        if not pin.external:
+            return self._builder.use(self.locker.lock(pin.name))
+        stack, python = self.identify(pin), Path(pin.name)
+        if failure := checks.import_failure(python):
+            raise BrokenStack(stack, failure)
+        return self._builder.environment(stack, python)
 
     def layer(self, pin: Pin, requirements: Sequence[str], base: Path) -> Layer:
         """Lock what the stack lacks of `requirements`; paths among them are relative to `base`."""

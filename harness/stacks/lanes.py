@@ -50,16 +50,16 @@ class Lanes:
 
     def matrix(self) -> list[Pin]:
         settings = self._context.settings
-        declared = settings.matrix or self.newest_releases()
+        declared = settings.matrix or self.newest_releases(2)
         pins = {pin: None for text in declared for pin in self.resolve(text)}
         for lane in names.NIGHTLY_LANES:
             pins |= dict.fromkeys(self._pinned(lane)[::-1][: settings.nightlies])
         lanes = [*Lane, None]
         return sorted(pins, key=lambda pin: (lanes.index(pin.lane), _position(pin)))
 
-    def newest_releases(self) -> list[str]:
-        """The two newest releases, and the canary if there is one."""
-        releases = list(self._releases.of("executorch"))[-2:]
+    def newest_releases(self, count: int) -> list[str]:
+        """The newest releases, and the canary if there is one."""
+        releases = list(self._releases.of("executorch"))[-count:]
         return [*map(str, releases), *(pin.name for pin in self._canaries(releases[-1])[-1:])]
 
     def _one(self, text: str) -> Pin:

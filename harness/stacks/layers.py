@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -92,11 +93,11 @@ class Layers:
         files = self._source_files(source)
         hashes = {str(f): hashlib.sha256((source / f).read_bytes()).hexdigest() for f in files}
         key = digest(hashes, python)
-        folder = self._folder / key
+        folder = self._folder / "built" / key
         with locked(self._context.project.cache / "guards" / f"layer-{key}"):
             if not folder.exists():
-                self._folder.mkdir(exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                     copy = Path(scratch, source.name)
                     for file in files:
                         (copy / file).parent.mkdir(parents=True, exist_ok=True)
@@ -107,6 +108,7 @@ class Layers:
                     build = ("build", "--wheel", "--python", python, "--out-dir", "../.wheel")
                     self._uv.run(*build, doing=f"build {source}", cwd=copy)
                     Path(scratch, ".wheel").rename(folder)
+            os.utime(folder)
         return next(folder.glob("*.whl"))
 
     def _source_files(self, source: Path) -> list[Path]:
@@ -132,10 +134,14 @@ def _parse(text: str, base: Path) -> Requirement | Path:
     text = text.strip()
     try:
         requirement = Requirement(text)
-        if requirement.url or not text.endswith(".whl"):
-            return requirement
     except InvalidRequirement:
         pass
+    else:
+        location = urlsplit(requirement.url or "")
+        if requirement.url and location.scheme in ("", "file"):
+            text = unquote(location.path)
+        elif requirement.url or not text.endswith(".whl"):
+            return requirement
     path = (base / Path(text).expanduser()).resolve()
     is_project = (path / "pyproject.toml").is_file() or (path / "setup.py").is_file()
     if text and (is_project or (path.suffix == ".whl" and path.is_file())):

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -127,7 +127,12 @@ class Locker:
         self._add_torchvision(choice)
         if cpu:
             self.pairing.move_to_cpu(choice)
-        packages = self._solver.solve(choice.problem(_ALWAYS), around(choice.day))
+        cutoffs = around(choice.day)
+        if isinstance(spec, names.Night):
+            # Some dependency is released almost daily. As of the Sunday before, a week's nights
+            # differ only in the builds under test, and equal builds can share their outcomes.
+            cutoffs.insert(0, choice.day - timedelta(days=choice.day.isoweekday()))
+        packages = self._solver.solve(choice.problem(_ALWAYS), cutoffs)
         return self._new(choice.name, choice.lane, choice.order, choice.day, packages, choice.notes)
 
     def _release(self, version: Version) -> Lock:

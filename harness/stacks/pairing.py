@@ -20,6 +20,7 @@ from harness.stacks.settings import Context
 from harness.stacks.solver import Given, Problem
 from harness.stacks.wheels import Wheels
 
+_CPU_PROJECTS = ("torch", "torchvision", "torchaudio", "executorch", "torchao")
 # A night belongs to a lane if all of these have a wheel for it.
 _NIGHTLY_PROJECTS = {
     Lane.NIGHTLY: ("executorch", "torch", "torchvision"),
@@ -47,10 +48,9 @@ class Choice:
         ]
         given = [build for build in self.builds.values() if isinstance(build, Given)]
         # Lowering to XNNPACK imports torchao, which many nightlies do not declare.
-        undeclared = ["torchao"] * isinstance(self.builds["executorch"], Given)
-        if self.preferred and "torchao" not in self.preferred:
-            undeclared = []
-        requirements = [*exact, *always, *undeclared]
+        executorch = self.builds["executorch"]
+        unreleased = isinstance(executorch, Given) and not self.preferred
+        requirements = [*exact, *always, *(["torchao"] if unreleased else [])]
         return Problem(self.name, requirements, given, overrides=exact, preferred=self.preferred)
 
 
@@ -189,9 +189,10 @@ class Pairing:
         if index is None:
             choice.notes.append("torchvision may not match this torch; name one if cases use it")
             return
+        index.refresh("torchvision")
         night = Version(torch.version).dev
         # A nightly is built on that day's torch or, when that is late, on the day before's.
-        links = self._matching(index, "torchvision", lambda x: (x.version.dev or 0) >= (night or 0))
+        links = [x for x in index.usable("torchvision") if (x.version.dev or 0) >= (night or 0)]
         nearest = sorted(links, key=lambda link: link.version.dev or 0) if night else links[::-1]
         for link in nearest[:3]:
             vision = self._wheels.inspect(link.filename, index.kind)
@@ -236,7 +237,8 @@ class Pairing:
     def _matching(
         self, index: PytorchIndex, project: str, fits: Callable[[Link], bool], required: bool = True
     ) -> list[Link]:
-        if not any(map(fits, index.usable(project))):
+        # Candidates are replaced under their names, so remembered hashes go stale.
+        if index is self._test or not any(map(fits, index.usable(project))):
             index.refresh(project, required=required)
         return list(filter(fits, index.usable(project)))
 
@@ -260,9 +262,6 @@ class Pairing:
             + (f" for {self._context.target}, only for other platforms or Pythons" * elsewhere)
             + (f". Nearest: {', '.join(map(str, nearest))}" if nearest else "")
         )
-
-
-_CPU_PROJECTS = ("torch", "torchvision", "torchaudio", "executorch", "torchao")
 
 
 def _today() -> date:

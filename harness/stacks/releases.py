@@ -82,10 +82,16 @@ class Releases:
         self._fresh = True
         self._write(self._cached)
 
+    def uncommitted(self) -> list[Version]:
+        """executorch releases that came after the committed list was written."""
+        newest = max(map(Version, self._committed.get("executorch", ())), default=None)
+        return [version for version in self.of("executorch") if newest and version > newest]
+
     def commit(self) -> None:
         """Keep what is known in the project, unless it is there or built in already."""
         if self._known != self._committed:
             self._write(self._own)
+            self._committed = dict(self._known)
 
     def _write(self, file: Path) -> None:
         releases = {

@@ -8,12 +8,13 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from harness.errors import UsageError
 from harness.project import Project, Table
 
 _Url = Annotated[str, Meta(pattern=r"^https?://")]
+_Torch = Annotated[str, Meta(pattern=r"^\d+\.\d+\.\d+(\.dev\d{8})?$")]
 
 
 class StackSettings(Table, frozen=True):
@@ -30,7 +31,7 @@ class StackSettings(Table, frozen=True):
     test_index: _Url | None = None
     cpu_index: _Url | None = None
     # From this day on, an executorch nightly that declares no torch was built for this one.
-    built_for: dict[date, Annotated[str, Meta(pattern=r"^\d+\.\d+\.\d+(\.dev\d{8})?$")]] = {}
+    built_for: dict[date, _Torch] = field(default_factory=dict)
 
 
 # The last two are the days of the first releases on that torch; the pin moved somewhat earlier.

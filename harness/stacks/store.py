@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ GB = 10**9
 _COMFORTABLE, _LEAST_FREE = 3 * GB, GB // 2
 # Installed bytes for each byte downloaded: about 1.8 for CUDA builds, more for the rest.
 _EXPANSION = 2.2
+# Wheels built from cases' local packages hold no lease, so only long-unused ones are dropped.
+_LOCAL_BUILD_SECONDS = 7 * 24 * 3600
 
 
 class Manifest(Record, frozen=True):
@@ -101,11 +104,15 @@ class Store:
     def budget(self) -> int:
         if chosen := self._context.settings.budget_gb:
             return int(chosen * GB)
-        self.root.mkdir(parents=True, exist_ok=True)
-        return min(max(shutil.disk_usage(self.root).total // 4, 10 * GB), 60 * GB)
+        return min(max(self._disk()[0] // 4, 10 * GB), 60 * GB)
 
     def free(self) -> int:
-        return shutil.disk_usage(self.root).free
+        return self._disk()[1]
+
+    def _disk(self) -> tuple[int, int]:
+        self.root.mkdir(parents=True, exist_ok=True)
+        disk = shutil.disk_usage(self.root)
+        return disk.total, disk.free
 
     def usage(self) -> int:
         return disk_bytes(self.root)
@@ -114,8 +121,7 @@ class Store:
         """Evict until there is room for `entry`, and start it afresh."""
         with locked(self.root / "guards" / "space"):
             entry.delete()
-            others = self.entries()
-            for other in others:
+            for other in self.entries():
                 if not other.installed.exists():
                     self._evict(other)
             held = {p.identity for other in self.entries() for p in other.manifest().packages}
@@ -143,13 +149,18 @@ class Store:
             if ceiling > self.budget:
                 self._shrink(self.budget, 0)
 
-    def prune(self, limit: int, only: Sequence[Entry] | None = None) -> list[str]:
-        """Evict down to `limit` bytes, or just the given entries. Returns the names evicted."""
+    def remove(self, entries: Sequence[Entry]) -> list[str]:
+        """Evict those that are not in use, and return their names."""
         with locked(self.root / "guards" / "space"):
-            unfinished = [entry for entry in self.entries() if not entry.installed.exists()]
-            evicted = list(filter(None, map(self._evict, [*unfinished, *(only or ())])))
+            evicted = list(filter(None, map(self._evict, entries)))
             self._sweep()
-            return evicted + (self._shrink(limit, 0) if only is None else [])
+            return evicted
+
+    def prune(self, limit: int) -> list[str]:
+        """Evict what is unfinished, then down to `limit` bytes. Returns the names."""
+        evicted = self.remove([entry for entry in self.entries() if not entry.installed.exists()])
+        with locked(self.root / "guards" / "space"):
+            return evicted + self._shrink(limit, 0)
 
     def _shrink(self, limit: int, free: int) -> list[str]:
         def fits() -> bool:
@@ -185,6 +196,9 @@ class Store:
         wheels = {package.wheel.contents for package in packages if package.wheel}
         for folder in (self.root / "wheels").glob("*"):
             if folder.name not in wheels:
+                shutil.rmtree(folder)
+        for folder in (self.root / "layers" / "built").glob("*"):
+            if time.time() - folder.stat().st_mtime > _LOCAL_BUILD_SECONDS:
                 shutil.rmtree(folder)
         if not (self._uv.owns_cache and self._uv.cache.is_dir()):
             return

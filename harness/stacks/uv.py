@@ -25,7 +25,7 @@ _CONNECTION = re.compile(
 _MACHINE_FAULT = re.compile(
     r"Failed to fetch|error sending request|could not be queried|Unauthorized|Forbidden"
     r"|network (was|is) disabled|connectivity is disabled|No space left|quota exceeded"
-    r"|missing an upload date|has no publish time",
+    r"|missing an upload date|has no publish time|\(signal: ",
     re.I,
 )
 

@@ -67,10 +67,11 @@ class Wheels:
         # Nightly pages give no hashes, so the first download sets the one that later ones need.
         record = self._context.pins / "hashes" / f"{wheel.filename}.{wheel.contents}.txt"
         first = record.read_text(encoding="utf-8-sig").strip() if record.exists() else ""
-        for expected in filter(None, (first, url.partition("#sha256=")[2])):
-            if expected != sha256.hexdigest():
+        for expected, witness in ((first, record), (url.partition("#sha256=")[2], "its index")):
+            if expected and expected != sha256.hexdigest():
                 raise IncompleteError(
-                    f"{wheel.filename} has SHA-256 {sha256.hexdigest()} instead of {expected}"
+                    f"{wheel.filename} has SHA-256 {sha256.hexdigest()}, "
+                    f"but {witness} says {expected}"
                 )
         if not first:
             write_atomically(record, f"{sha256.hexdigest()}\n".encode())

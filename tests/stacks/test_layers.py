@@ -1,0 +1,112 @@
+import os
+
+import pytest
+
+from harness.errors import IncompleteError, UsageError
+from harness.stacks import Unresolvable
+from tests.stacks.fake_wheels import wheel
+from tests.stacks.loopback import Reply
+
+BACKEND = """
+import pathlib, zipfile
+
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    pathlib.Path("litter").touch()
+    with zipfile.ZipFile(f"{wheel_directory}/mine-1.0-py3-none-any.whl", "w") as archive:
+        archive.write("mine.py")
+        info = "mine-1.0.dist-info/"
+        metadata = "Metadata-Version: 2.1\\nName: mine\\nVersion: 1.0\\nRequires-Dist: torch\\n"
+        archive.writestr(info + "METADATA", metadata)
+        archive.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        archive.writestr(info + "RECORD", "")
+    return "mine-1.0-py3-none-any.whl"
+"""
+
+
+def layer(world, *requirements, spec="7.1.0"):
+    stacks = world.stacks()
+    return stacks.layer(*stacks.resolve(spec), requirements, world.root)
+
+
+def test_a_layer_holds_only_what_the_stack_lacks_as_of_its_day(world):
+    needs = ["executorch", "torch", "tokens", "helper"]
+    world.index.release(wheel("helper", "1.0"), "2026-01-01")
+    world.index.release(wheel("models", "1.0", needs), "2026-01-01")
+    world.index.release(wheel("models", "2.0", needs), "2026-12-01")
+    made = layer(world, "models", spec="canary")
+    assert made.versions == {"helper": "1.0", "models": "1.0"}
+    with world.use("canary") as environment:
+        folder = environment.install(made)
+        assert sorted(path.parent.name for path in folder.glob("*/__init__.py")) == [*made.versions]
+        assert not list(environment.python.parents[1].glob("lib/*/*/models"))
+        assert world.stacks().store.prune(0) == []
+    assert layer(world, "models>=2").versions["models"] == "2.0"
+
+
+def test_requirements_that_the_stack_meets_add_nothing(world):
+    made = layer(world, "torch>=8", "absent; python_version < '3'")
+    with world.use("7.1.0") as environment:
+        assert not list(environment.install(made).glob("*/"))
+
+
+@pytest.mark.parametrize("requirement", ["torch==8.0.0", "setuptools<80"])
+def test_a_layer_cannot_change_the_stack(world, requirement):
+    with pytest.raises(Unresolvable):
+        layer(world, requirement)
+
+
+def test_no_solution_is_remembered_for_a_day_and_an_outage_not_at_all(world):
+    world.index.fail("/simple/late", Reply(503))
+    with pytest.raises(IncompleteError):
+        layer(world, "late")
+    world.index.recover()
+    with pytest.raises(Unresolvable):
+        layer(world, "late")
+    world.index.release(wheel("late", "1.0"), "2026-12-01")
+    with pytest.raises(Unresolvable):
+        layer(world, "late")
+    (refusal,) = world.cache.glob("layers/*.refused")
+    os.utime(refusal, (0, 0))
+    assert layer(world, "late").versions == {"late": "1.0"}
+
+
+def test_being_offline_is_not_taken_for_no_solution(world, monkeypatch):
+    world.identify("7.1.0")
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    with pytest.raises(IncompleteError):
+        layer(world, "anything")
+
+
+def test_a_local_package_follows_its_contents(world):
+    source = world.root / "my package"
+    source.mkdir()
+    (source / "backend.py").write_text(BACKEND)
+    (source / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    keys = []
+    with world.use("7.1.0") as environment:
+        for code in ("A = 1", "A = 2", "A = 1"):
+            (source / "mine.py").write_text(code)
+            made = layer(world, "./my package")
+            assert (environment.install(made) / "mine.py").read_text() == code
+            keys.append(made.key)
+    assert keys[0] == keys[2] != keys[1]
+    assert layer(world, f"mine @ {source.as_uri()}").key == keys[2]
+    assert not (source / "litter").exists()
+
+
+@pytest.mark.parametrize("text", ["./missing", "--index-url=x", "", "a b"])
+def test_what_is_no_requirement_is_refused(world, text):
+    with pytest.raises(UsageError, match="is not a requirement"):
+        layer(world, text)
+
+
+def test_a_layer_on_an_existing_environment_stays_out_of_it(world):
+    world.index.release(wheel("models", "1.0", ["tokens"]), "2026-01-01")
+    stacks = world.stacks()
+    pin = stacks.existing(world.build("7.1.0").python)
+    with stacks.use(pin) as environment:
+        folder = environment.install(stacks.layer(pin, ["models"], world.root))
+        assert [path.parent.name for path in folder.glob("*/__init__.py")] == ["models"]
+    assert "models" not in stacks.identify(stacks.existing(environment.python)).versions
