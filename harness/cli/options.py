@@ -30,3 +30,4 @@ Timeout = Annotated[
     Option("--timeout", metavar="SECONDS", min=0.001, help="Time allowed for one cell."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and all else on stderr.")]
+Everything = Annotated[bool, Option("--all", help="Include the extended suites.")]

@@ -1,0 +1,98 @@
+"""`harness run`."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from rich.console import Console
+from typer import Option
+
+from harness.cli import options
+from harness.errors import ExitStatus, HarnessError
+from harness.history import History
+from harness.project import Project
+from harness.redaction import redact
+from harness.runner import table
+from harness.runner.confirming import confirm
+from harness.runner.engine import Engine
+from harness.runner.progress import Visible
+from harness.runner.request import choose_pins, start_summary
+from harness.runner.selection import Selection
+from harness.runner.shards import parse_shard
+from harness.runner.summary import Summary
+
+# What `git bisect run` takes as "this commit cannot be tested".
+_GIT_BISECT_SKIP = 125
+
+
+def command(
+    paths: options.Paths = None,
+    stack: Annotated[
+        list[str] | None,
+        Option(
+            metavar="S", help="1.6.0, 1.0.0..1.6.0, nightly, ... Repeatable. Default: the matrix."
+        ),
+    ] = None,
+    python: Annotated[
+        Path | None, Option(metavar="EXE", help="Use this environment as it is.")
+    ] = None,
+    flow: options.Flows = None,
+    keyword: options.Keyword = "",
+    tag: options.Tags = None,
+    everything: options.Everything = False,
+    workers: options.Workers = None,
+    timeout: options.Timeout = None,
+    shard: Annotated[str, Option(metavar="I/N", help="Only this part of the cells.")] = "1/1",
+    rerun: Annotated[bool, Option("--rerun", help="Run known cells again.")] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="S", help="Accept what fails the same way on this stack.")
+    ] = None,
+    git_bisect: Annotated[
+        bool, Option("--git-bisect", help="Exit with 125 where the cases cannot be tested.")
+    ] = False,
+    db: options.Database = None,
+    json: options.Json = False,
+) -> None:
+    """Export, lower and run cases on stacks, and compare with eager.
+
+    Exit status: 0 every failure is an accepted one; 1 some failure is not; 2 bad usage or a
+    faulty case; 3 the work is incomplete or nothing ran.
+    """
+    project = Project.find()
+    selection = Selection(
+        tuple(paths or ()),
+        tuple(flow or ()),
+        keyword,
+        tuple(tag or ()),
+        everything,
+        parse_shard(shard),
+    )
+    try:
+        with History.open(db or project.database) as history:
+            engine = Engine(
+                project, history, selection, workers=workers, timeout=timeout, progress=Visible()
+            )
+            pins = choose_pins(engine.stacks, stack or (), python)
+            summary = start_summary(engine, baseline)
+            for pin, result in engine.sweep(pins, rerun, summary.incomplete):
+                confirm(engine, pin, result)
+                summary.add(result)
+    except HarnessError as error:
+        if not git_bisect:
+            raise
+        print(f"error: {redact(str(error))}", file=sys.stderr)
+        raise typer.Exit(_GIT_BISECT_SKIP) from None
+    _print(summary, json)
+    untestable = git_bisect and summary.status > ExitStatus.FAILURES
+    raise typer.Exit(_GIT_BISECT_SKIP if untestable else summary.status)
+
+
+def _print(summary: Summary, json: bool) -> None:
+    console = Console(stderr=json, soft_wrap=True, highlight=False)
+    console.print()
+    console.print(table.render(summary, shutil.get_terminal_size((160, 24)).columns))
+    if json:
+        sys.stdout.buffer.write(msgspec.json.encode(summary.document()) + b"\n")

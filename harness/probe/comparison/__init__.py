@@ -1,0 +1,1 @@
+"""Decides whether a program's results are ones that eager could have given."""

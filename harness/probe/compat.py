@@ -1,0 +1,83 @@
+"""Every difference between upstream versions, from executorch 0.4.0 and torch 2.5 on."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import sys
+from types import ModuleType
+from typing import Any
+
+import torch
+
+
+def _executorch_before(*release: int) -> bool:
+    from executorch.version import __version__
+
+    return tuple(int(part) for part in __version__.split(".")[:2]) < release
+
+
+def export(*args: Any, **options: Any) -> torch.export.ExportedProgram:
+    return torch.export.export(*args, **options)
+
+
+def export_for_quantization(*args: Any, **options: Any) -> torch.export.ExportedProgram:
+    # Quantizers match the training IR, which `export` itself gives from torch 2.6.
+    function = torch.export.export_for_training if torch.__version__ < "2.6" else export
+    return function(*args, **options)
+
+
+def set_eval(model: torch.nn.Module) -> None:
+    # A module made from an exported program refuses, as its mode was fixed by that export.
+    with contextlib.suppress(NotImplementedError):
+        model.eval()
+
+
+def pt2e() -> ModuleType:
+    """The home of `prepare_pt2e` and `convert_pt2e`, which must match the quantizer's."""
+    if _executorch_before(0, 7):
+        return importlib.import_module("torch.ao.quantization.quantize_pt2e")
+    return importlib.import_module("torchao.quantization.pt2e.quantize_pt2e")
+
+
+def xnnpack_quantizer() -> ModuleType:
+    if _executorch_before(0, 6):
+        return importlib.import_module("torch.ao.quantization.quantizer.xnnpack_quantizer")
+    return importlib.import_module("executorch.backends.xnnpack.quantizer.xnnpack_quantizer")
+
+
+def coreml_missing() -> str | None:
+    """Only what is absent by design: a backend that is there but broken has to fail."""
+    if importlib.util.find_spec("coremltools") is None:
+        return "this stack has no coremltools"
+    first = (0, 6) if sys.platform == "darwin" else (0, 7)
+    if _executorch_before(*first):
+        return f"CoreML lowers on this platform from executorch {first[0]}.{first[1]}"
+    return None
+
+
+def export_functions() -> list[Any]:
+    """`torch.export.export`, and those of its relatives that this torch has."""
+    homes = {
+        "torch.export": ("export", "export_for_training", "export_for_inference"),
+        "torch._export": ("capture_pre_autograd_graph",),
+        "torch.export._trace": ("_export",),
+    }
+    found = (
+        getattr(importlib.import_module(m), n, None) for m, names in homes.items() for n in names
+    )
+    return [function for function in found if function]
+
+
+def export_settings() -> dict[Any, dict[str, Any]]:
+    """The current values of the switches that scripts patch around an export."""
+    configs = map(importlib.import_module, ("torch._dynamo.config", "torch._functorch.config"))
+    return {
+        config: {
+            name: value
+            for name in config._config
+            if isinstance(value := getattr(config, name), (bool, int, str))
+        }
+        for config in configs
+    }

@@ -1,0 +1,62 @@
+"""Counts what is in exported and lowered programs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import torch
+
+# More operators than this name a model rather than a bug.
+FEW = 3
+_BOOKKEEPING = ("aten._assert", "aten.sym_", "aten.detach", "aten.lift_fresh")
+
+
+def operator_name(target: Any) -> str | None:
+    """As `aten.gelu`: overloads are renamed between releases. None for `getitem` and the like."""
+    schema = getattr(target, "_schema", None)
+    name = schema and str(schema.name).replace("::", ".")
+    return None if not name or name.startswith(_BOOKKEEPING) else name
+
+
+def few_operators(names: Collection[str]) -> str:
+    return "+".join(sorted(names)) if len(names) <= FEW else ""
+
+
+def is_quantized(names: Collection[str]) -> bool:
+    return any(name.startswith(("quantized_decomposed.", "torchao.")) for name in names)
+
+
+def operators_in(programs: Mapping[str, Any]) -> Counter[str]:
+    return Counter(name for p in programs.values() for name in _operators(p.graph_module))
+
+
+def delegation(programs: Mapping[str, Any]) -> dict[str, Any]:
+    partitions = [
+        getattr(module, node.target)
+        for program in programs.values()
+        for module, node in _nodes(program.graph_module)
+        if node.op == "get_attr" and hasattr(getattr(module, node.target, None), "backend_id")
+    ]
+    originals = {str(index): part.original_module for index, part in enumerate(partitions)}
+    return {
+        "delegated": operators_in(originals),
+        "undelegated": operators_in(programs),
+        "partitions": len(partitions),
+    }
+
+
+def _operators(graph_module: torch.fx.GraphModule) -> Iterator[str]:
+    for _, node in _nodes(graph_module):
+        if node.op == "call_function" and (name := operator_name(node.target)):
+            yield name
+
+
+def _nodes(module: torch.fx.GraphModule) -> Iterator[tuple[torch.fx.GraphModule, torch.fx.Node]]:
+    """Includes the branches and bodies of control flow."""
+    for node in module.graph.nodes:
+        yield module, node
+    for child in module.children():
+        if isinstance(child, torch.fx.GraphModule):
+            yield from _nodes(child)

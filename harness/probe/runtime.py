@@ -1,0 +1,66 @@
+"""Runs a `.pte` file with ExecuTorch's Python runtime."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch.utils import _pytree as pytree
+
+from harness import Call
+from harness.probe import values
+from harness.probe.failures import CaseError, Mismatch
+
+
+class Signature(NamedTuple):
+    """How a method's flat inputs and outputs map to the model's."""
+
+    inputs: pytree.TreeSpec
+    outputs: pytree.TreeSpec
+    # The runtime returns mutated inputs first; these are their positions among the inputs.
+    mutated: list[int]
+
+    @classmethod
+    def of(cls, program: Any) -> Signature:
+        graph = program.graph_signature
+        names = [spec.arg.name for spec in graph.input_specs if spec.kind.name == "USER_INPUT"]
+        mutated = [
+            names.index(spec.target)
+            for spec in graph.output_specs
+            if spec.kind.name == "USER_INPUT_MUTATION"
+        ]
+        return cls(program.call_spec.in_spec, program.call_spec.out_spec, mutated)
+
+
+def register_quantized_kernels() -> None:
+    """As any script with a quantized model must, before it serializes or loads one."""
+    importlib.import_module("executorch.extension.pybindings.portable_lib")
+    importlib.import_module("executorch.kernels.quantized")
+
+
+class LoadedProgram:
+    def __init__(self, file: Path, signatures: dict[str, Signature]) -> None:
+        from executorch.runtime import Runtime
+
+        self._signatures = signatures
+        # From the file: some faults, such as a use after free, do not show from a buffer.
+        self._program = Runtime.get().load_program(file)
+        self._methods = {name: self._program.load_method(name) for name in signatures}
+
+    def __call__(self, call: Call) -> tuple[Any, list[Any]]:
+        """The result, and the flat inputs as the call left them."""
+        signature = self._signatures[call.method]
+        try:
+            inputs = signature.inputs.flatten_up_to((call.args, dict(call.kwargs)))
+        except ValueError as error:
+            raise CaseError(
+                f"a call's inputs are not laid out like the example's: {error}"
+            ) from None
+        outputs = list(self._methods[call.method].execute(inputs))
+        wanted = len(signature.mutated) + signature.outputs.num_leaves
+        if len(outputs) != wanted:
+            raise Mismatch(f"wrong structure: {len(outputs)} outputs, expected {wanted}")
+        after = {id(inputs[position]): outputs.pop(0) for position in signature.mutated}
+        left = [after.get(id(leaf), leaf) for leaf in values.inputs_of(call)]
+        return pytree.tree_unflatten(outputs, signature.outputs), left

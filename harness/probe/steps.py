@@ -1,0 +1,129 @@
+"""The steps of a cell. Each builds on the ones before it, in this process or in its parent.
+
+torch is imported inside the steps, since the probe's root must stay free of it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import resource
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness import Case
+from harness.probe import channel, failures, loading
+
+if TYPE_CHECKING:
+    from harness.probe.trial import Trial
+
+_builders: dict[str, Callable[[], Case]] = {}
+_trial: Trial
+
+
+def perform(step: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Do one step. The reply holds its `value` or its `failure`."""
+    try:
+        reply = {"value": _STEPS[step](**arguments)}
+    except BaseException as error:
+        reply = {"failure": failures.describe(error)}
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    channel.tell(peak_memory=peak if sys.platform == "darwin" else peak * 1024)
+    # A collection that walked these objects after a fork would copy every page they are on.
+    gc.freeze()
+    return reply | {"forkable": _has_one_thread()}
+
+
+def _has_one_thread() -> bool:
+    # A fork keeps only the calling thread, and whatever waits for the others would hang.
+    native = Path("/proc/self/task")
+    return (len(list(native.iterdir())) if native.is_dir() else threading.active_count()) == 1
+
+
+def import_stack() -> None:
+    gc.disable()  # imports make many objects and little garbage
+    try:
+        importlib.import_module("harness.probe.trial")
+        importlib.import_module("executorch.exir")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def warm_up(flows: list[dict[str, str]]) -> None:
+    """Take a toy model through `flows`, so that no fork pays for their lazy imports."""
+    import_stack()
+    gc.disable()
+    for flow in flows:
+        # A flow that is broken here is broken in each cell too, which is where it is reported.
+        with contextlib.suppress(Exception):
+            loading.load_flow(**flow).warm_up()
+    gc.collect(0)
+    gc.freeze()
+    gc.enable()
+
+
+def check(flow: dict[str, str], layer: str | None) -> dict[str, Any]:
+    loading.add_layer(layer)
+    loaded = loading.load_flow(**flow)
+    return {"missing": loaded.missing(), "shares_export": loaded.shares_export}
+
+
+def load(path: str, layer: str | None, env: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Import a case file, and give its declarations."""
+    _prepare(layer, env)
+    declarations, builders = loading.load_cases(Path(path))
+    _builders.update(builders)
+    return declarations
+
+
+def script(action: str, layer: str | None, **arguments: Any) -> None:
+    """Do one of the things in `scripts` with a plain script or a `.pt2` file."""
+    from harness.probe import scripts
+
+    _prepare(layer, [])
+    os.chdir(tempfile.mkdtemp())
+    _builders.update(getattr(scripts, action)(**arguments) or {})
+
+
+def _prepare(layer: str | None, env: list[tuple[str, str]]) -> None:
+    from harness.probe import values
+
+    os.environ.update(env)
+    loading.add_layer(layer)
+    values.seed()
+
+
+def build(case: str) -> None:
+    from harness.probe.trial import Trial
+
+    global _trial
+    if case not in _builders:
+        raise failures.CaseError(f"importing the file did not declare {case}")
+    _trial = Trial(_builders[case])
+
+
+def export() -> None:
+    _trial.programs()
+
+
+def run_flow(flow: dict[str, str], folder: str) -> str:
+    channel.enter("setup")
+    return loading.load_flow(**flow).execute(_trial, Path(folder))
+
+
+_STEPS: dict[str, Callable[..., Any]] = {
+    "import": import_stack,
+    "check": check,
+    "load": load,
+    "script": script,
+    "build": build,
+    "export": export,
+    "flow": run_flow,
+}

@@ -1,0 +1,130 @@
+"""A case that has been built and run in eager, ready for any flow."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from harness import Call, Case
+from harness.probe import channel, compat, graphs, sizes, values
+from harness.probe.comparison.eager import Eager
+from harness.probe.comparison.judge import Judge
+from harness.probe.comparison.standard import Standard
+from harness.probe.failures import CaseError
+
+Programs = dict[str, "torch.export.ExportedProgram"]
+
+
+class Trial:
+    def __init__(self, builder: Callable[[], Case]) -> None:
+        channel.enter("build")
+        self.case = _build(builder)
+        calls = [values.copy_call(call) for call in self.case.calls]
+        weights = [*self.case.model.parameters(), *self.case.model.buffers()]
+        channel.tell(
+            seed=values.SEED,
+            inputs_digest=values.digest(leaf for c in calls for leaf in values.inputs_of(c)),
+            weights_digest=values.digest(weights),
+        )
+        channel.enter("eager")
+        self.eager = Eager(_copier(self.case.model, builder), calls)
+        # What a flow's results are compared with; a quantized flow replaces it.
+        self.reference = self.eager
+        self._programs: Programs | None = None
+
+    def programs(self) -> Programs:
+        """The case's own export, made once."""
+        if self._programs is None:
+            self._programs = self.export(self.case.model)
+        return self._programs
+
+    def export(self, model: torch.nn.Module) -> Programs:
+        """Export each method of `model`, and add calls at other sizes if some are dynamic."""
+        channel.enter("export")
+        examples: dict[str, Call] = {}
+        for call in self.case.calls:
+            examples.setdefault(call.method, call)
+        programs = {name: self.export_call(model, call) for name, call in examples.items()}
+        channel.tell(operator=graphs.few_operators(graphs.operators_in(programs)))
+        if self.case.dynamic_shapes is not None:
+            channel.enter("eager")
+            for call in sizes.other_sizes(programs["forward"], self.reference.calls):
+                if not self.reference.try_call(call):
+                    channel.note(f"not called at {sizes.describe(call)}, which eager refuses")
+        return programs
+
+    def export_call(
+        self, model: torch.nn.Module, call: Call, export: Callable[..., Any] = compat.export
+    ) -> Any:
+        call = values.copy_call(call)
+        is_forward = call.method == "forward"
+        with self.case.export_context():
+            return export(
+                model if is_forward else _Method(model, call.method),
+                call.args,
+                dict(call.kwargs),
+                dynamic_shapes=self.case.dynamic_shapes if is_forward else None,
+                strict=self.case.strict,
+            )
+
+    def export_admits(self, call: Call) -> bool:
+        """Whether the exported program takes `call`: it can have guards besides the ranges."""
+        module = self.export_call(self.eager.new_model(), self.eager.calls[0]).module()
+        call = values.copy_call(call)
+        try:
+            module(*call.args, **call.kwargs)
+        except (AssertionError, RuntimeError):
+            return False
+        return True
+
+    def judge(self, precision: str | None) -> Judge:
+        standard = Standard(
+            self.reference,
+            getattr(torch, precision) if precision else None,
+            self.case.tolerance,
+            unquantized=None if self.reference is self.eager else self.eager,
+        )
+        return Judge(standard)
+
+
+class _Method(torch.nn.Module):  # type: ignore[misc]
+    """torch.export takes only `forward`."""
+
+    def __init__(self, model: torch.nn.Module, name: str) -> None:
+        super().__init__()
+        self.model = model
+        self.name = name
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.model, self.name)(*args, **kwargs)
+
+
+def _build(builder: Callable[[], Case]) -> Case:
+    values.seed()
+    case = builder()
+    if not isinstance(case, Case):
+        raise CaseError(f"the case's function returned {type(case).__name__}, not a Case")
+    if not isinstance(case.model, torch.nn.Module):
+        raise CaseError(f"the model is a {type(case.model).__name__}, not a torch.nn.Module")
+    case = dataclasses.replace(case, then=list(case.then))
+    for number, call in enumerate(case.calls, 1):
+        if not isinstance(call.args, tuple):
+            raise CaseError(
+                f"the inputs of call {number} are a {type(call.args).__name__}: "
+                "write a tuple, as in (x,)"
+            )
+    compat.set_eval(case.model)
+    return case
+
+
+def _copier(model: torch.nn.Module, builder: Callable[[], Case]) -> Callable[[], torch.nn.Module]:
+    """Gives models in the state before any call or export."""
+    try:
+        untouched = values.copy_model(model)
+    except Exception:
+        # It holds a lock, a file or the like. The seed makes a second build equal.
+        return lambda: _build(builder).model
+    return lambda: values.copy_model(untouched)

@@ -1,0 +1,1 @@
+"""Plans the cells of a stack, has a probe run them, and stores their outcomes."""

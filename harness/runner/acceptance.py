@@ -1,0 +1,62 @@
+"""Decides what each result means for the exit status."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis import (
+    KnownFailures,
+    Thresholds,
+    change,
+    known_files,
+    metric_regressions,
+    same_failure,
+)
+from harness.errors import ExitStatus
+from harness.project import Project
+from harness.records import Outcome, Status
+from harness.runner.results import Result, StackResult
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: ExitStatus = ExitStatus.OK
+    # Why a failure is accepted.
+    accepted: str | None = None
+    # known.toml expects a failure that did not come.
+    fixed: bool = False
+    # Of a passing cell, against the baseline.
+    regressions: tuple[str, ...] = ()
+
+
+class Acceptance:
+    def __init__(self, project: Project, files: list[Path]) -> None:
+        self.thresholds = project.table("changes", Thresholds)
+        self.baseline: StackResult | None = None
+        load = functools.cache(KnownFailures.load)
+        self._known = {file: load(*known_files(file, project.root)) for file in files}
+
+    def standing(self, result: Result, before: Outcome | None = None) -> Standing:
+        outcome, known = result.outcome, self._known[result.file]
+        base = self.baseline and self.baseline.results.get(outcome.cell)
+        if outcome.status is Status.ERROR:
+            return Standing(_status_of_error(outcome, base.outcome if base else before))
+        if outcome.status.is_failure:
+            if entry := known.accepting(outcome):
+                return Standing(accepted=str(entry))
+            if base and same_failure(base.outcome, outcome):
+                return Standing(accepted=f"also on {base.outcome.stack.name}")
+            return Standing(ExitStatus.FAILURES)
+        worse = metric_regressions(base.outcome, outcome, self.thresholds) if base else []
+        return Standing(
+            ExitStatus.FAILURES if worse else ExitStatus.OK,
+            fixed=bool(known.fixed(outcome)),
+            regressions=tuple(map(str, worse)),
+        )
+
+
+def _status_of_error(outcome: Outcome, before: Outcome | None) -> ExitStatus:
+    if outcome.reuse_key is None:
+        return ExitStatus.INCOMPLETE
+    # The same case worked on another stack, so it is not the case that is faulty.
+    return ExitStatus.FAILURES if before and change(before, outcome) else ExitStatus.USAGE

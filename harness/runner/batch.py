@@ -1,0 +1,255 @@
+"""The selected cells of one stack: which are known, and a task for each of the rest."""
+
+import dataclasses
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+
+from harness.analysis import settle
+from harness.history import History
+from harness.project import Project
+from harness.records import Outcome, Run
+from harness.runner import catalog
+from harness.runner.casefile import CaseFile
+from harness.runner.cell import Cell
+from harness.runner.flows import FlowInfo, builtin_flows
+from harness.runner.known import Known
+from harness.runner.listing import Lister
+from harness.runner.outcomes import Context, outcome_of
+from harness.runner.results import Result, StackResult, differ
+from harness.runner.site import NotInstalled, Site
+from harness.runner.tasks import Fault, FlowRef, Report, Step, Task
+from harness.runner.worker import Worker
+from harness.stacks import BrokenStack, Layer, Pin, Stacks, Unresolvable
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the batches of a command share."""
+
+    project: Project
+    history: History
+    stacks: Stacks
+    # From the command line, where it overrules a case's own.
+    timeout: float | None
+    memory_limit: int
+
+
+@dataclass(frozen=True)
+class Planned:
+    cell: Cell
+    layer: Layer | None
+    reuse_key: str
+    # Set if the outcome follows without running anything.
+    foregone: Report | None = None
+
+
+class Batch:
+    def __init__(
+        self,
+        setup: Setup,
+        cases: catalog.Catalog,
+        pin: Pin,
+        *,
+        only: Iterable[tuple[str, str]] | None = None,
+        rerun: bool = False,
+        fresh: bool = False,
+    ) -> None:
+        self._setup = setup
+        self._cases = cases
+        self._pin = pin
+        self._only = None if only is None else frozenset(only)
+        self._rerun = rerun or fresh
+        self.fresh = fresh
+        self.site = Site(setup.project, setup.stacks, pin)
+        self.result = StackResult(self.site.stack)
+        self.pending: list[Planned] = []
+        # How many cells the selection has on this stack, over all shards.
+        self.matched = 0
+        self._is_planned = False
+
+    def plan(self, install: bool = True) -> bool:
+        """Sort the cells into known and pending. False if that takes an install that is barred."""
+        if self._is_planned:
+            return True
+        try:
+            cells = self._cells(install)
+        except NotInstalled:
+            return False
+        self._is_planned = True
+        for planned in map(self._planned, cells):
+            cell = planned.cell
+            reusable = not self._rerun and self._can_reuse(cell)
+            if known := reusable and self._known.result(cell, planned.reuse_key):
+                self.result.results[cell.name] = known
+            else:
+                self.pending.append(planned)
+        if self._known.copies:
+            self._setup.history.add(*self._known.copies)
+        return True
+
+    def prepare_in_background(self) -> None:
+        if not self.plan(install=False):
+            self.site.start_in_background(self._warm(self._cases.likely_flows()))
+        elif running := [planned.cell.flow for planned in self.pending if not planned.foregone]:
+            self.site.start_in_background(self._warm(running))
+
+    def tasks(self) -> list[tuple[Planned, Task]]:
+        """Get the stack ready, record what follows without running, and give the rest."""
+        self.plan()
+        running = {planned.cell: planned for planned in self.pending if not planned.foregone}
+        try:
+            if running:
+                self.site.start(self._warm(cell.flow for cell in running))
+        except BrokenStack as broken:
+            self._record_broken(broken)
+            return []
+        self._record_run()
+        for planned in self.pending:
+            if planned.foregone:
+                self.record(planned, planned.foregone)
+        ordered = catalog.longest_first(list(running), self._cases.durations) if running else []
+        return [(running[cell], self._task(running[cell])) for cell in ordered]
+
+    def record(self, planned: Planned, report: Report) -> Result:
+        cell = planned.cell
+        outcome = self._outcome(planned, report)
+        self._setup.history.add(outcome)
+        earlier = self._known.earlier(cell, planned.reuse_key) if not self._pin.external else []
+        verdict = settle([*earlier, outcome])
+        result = Result(
+            outcome, cell.file.path, False, verdict.flaky, verdict.confirmed, verdict.disputed
+        )
+        if verdict.confirmed and differ(verdict.outcome, outcome):
+            # A fresh process has overruled this very result before.
+            result = Result(verdict.outcome, cell.file.path, confirmed=True)
+        self.result.results[cell.name] = result
+        return result
+
+    def _cells(self, install: bool) -> list[Cell]:
+        def perform(file: CaseFile, step: Step) -> Report:
+            if not install:
+                raise NotInstalled
+            return self._survey(file, step)
+
+        cache = None if self._pin.external else self._setup.project.cache / "listings"
+        cells = self._cases.cells(Lister(self.site.stack, cache, perform).list)
+        self.matched = len(cells)
+        if self._cases.selection.shard != (1, 1) and self._only is None:
+            cells = catalog.of_shard(cells, self._cases.selection.shard, self._cases.durations)
+        return [cell for cell in cells if self._only is None or cell.name in self._only]
+
+    def _survey(self, file: CaseFile, step: Step) -> Report:
+        """Import or run a file, to list its cases. If that fails, its cells will say why."""
+        worker = Worker()
+        try:
+            probe = self.site.start(self._warm(self._cases.likely_flows()))
+            layer = self.site.install(self.site.layer(file.dependencies, file.path.parent))
+            timeout = self._setup.timeout or self._setup.project.settings.timeout
+            limit = self._setup.memory_limit
+            return worker.run(
+                Task(
+                    probe=probe,
+                    load=step,
+                    layer=layer,
+                    timeout=timeout,
+                    memory_limit=limit,
+                    fresh=self.fresh,
+                )
+            )
+        except (BrokenStack, Unresolvable) as error:
+            return Report(fault=Fault(kind=type(error).__name__, message=str(error)))
+        finally:
+            worker.close()
+
+    def _planned(self, cell: Cell) -> Planned:
+        if reason := cell.unmet_need(self.site.stack):
+            return Planned(cell, None, cell.reuse_key(None), _skipped(reason))
+        folder = cell.file.path.parent
+        try:
+            layer = self.site.layer(cell.requirements, folder)
+        except Unresolvable as error:
+            fault = Fault(kind="Unresolvable", message=str(error), case_fault=True)
+            return Planned(cell, None, cell.reuse_key(None), Report(fault=fault))
+        if cell.flow.requires:
+            torch = ".".join(self.site.stack.versions.get("torch", "").split(".")[:2])
+            wanted = [requirement.replace("{torch}", torch) for requirement in cell.flow.requires]
+            try:
+                layer = self.site.layer((*cell.requirements, *wanted), folder)
+            except Unresolvable:
+                reason = f"there is no {' and '.join(wanted)} for this stack"
+                return Planned(cell, None, cell.reuse_key(None), _skipped(reason))
+        if layer and (local := tuple(p.wheel.contents for p in layer.packages if p.wheel)):
+            cell = dataclasses.replace(cell, local_packages=local)
+        return Planned(cell, layer, cell.reuse_key(layer.key if layer else None))
+
+    def _task(self, planned: Planned) -> Task:
+        cell, setup = planned.cell, self._setup
+        assert self.site.probe is not None
+        return Task(
+            probe=self.site.probe,
+            load=cell.load,
+            flow=cell.flow.ref,
+            case=cell.case,
+            layer=self.site.install(planned.layer),
+            env=cell.declaration.env,
+            timeout=setup.timeout or cell.declaration.timeout or setup.project.settings.timeout,
+            memory_limit=setup.memory_limit,
+            fresh=self.fresh,
+        )
+
+    def _outcome(self, planned: Planned, report: Report) -> Outcome:
+        context = Context(
+            stack=self.site.stack,
+            reuse_key=planned.reuse_key,
+            extra_versions=dict(planned.layer.versions) if planned.layer else {},
+            planned=self._cases.read_at,
+            folders=self.site.folders,
+            scratch=self.site.probe.scratch if self.site.probe else None,
+            can_be_reused=self._can_reuse(planned.cell),
+        )
+        return outcome_of(planned.cell, report, context)
+
+    def _record_broken(self, broken: BrokenStack) -> None:
+        self.result.broken = broken.failure
+        self._record_run()
+        fault = Fault(kind=broken.failure.kind, message=broken.failure.message, machine_fault=True)
+        for planned in self.pending:
+            outcome = self._outcome(planned, Report(fault=fault))
+            self.result.results[planned.cell.name] = Result(outcome, planned.cell.file.path)
+
+    def _record_run(self) -> None:
+        self.result.stack = self.site.stack
+        cells = len(self.pending) + len(self.result.results)
+        if self.result.broken or (self._only is None and self.matched):
+            self._setup.history.add_run(
+                Run(
+                    id=uuid.uuid4().hex,
+                    created=datetime.now(UTC),
+                    stack=self.site.stack,
+                    shard=self._cases.selection.shard,
+                    cells=cells,
+                    broken=self.result.broken,
+                )
+            )
+
+    def _can_reuse(self, cell: Cell) -> bool:
+        return not self._pin.external and cell.file.kind != "script"
+
+    def _warm(self, flows: Iterable[FlowInfo]) -> list[FlowRef] | None:
+        if self.fresh:
+            return None
+        # A team's flow is not run here, but most of its imports are XNNPACK's too.
+        stand_in = builtin_flows()["xnnpack"]
+        refs = {(stand_in if flow.own_file else flow).ref for flow in flows if not flow.requires}
+        return sorted(filter(None, refs), key=lambda ref: ref.path)
+
+    @cached_property
+    def _known(self) -> Known:
+        return Known(self._setup.history, self.site.stack)
+
+
+def _skipped(reason: str) -> Report:
+    return Report(value={"missing": reason})

@@ -1,0 +1,145 @@
+"""Reads what a file declares, without running it."""
+
+import ast
+import re
+import tokenize
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from harness.errors import UsageError
+from harness.project import Table, checked
+from harness.runner import source
+
+_INLINE_METADATA = re.compile(r"^# /// script[ \t]*\n((?:#.*\n)+?)# ///[ \t]*$", re.MULTILINE)
+_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=300)]
+
+
+class Header(Table, frozen=True):
+    """`[tool.harness]` in a file's inline metadata. It applies to each of the file's cases."""
+
+    flows: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+
+
+class Declaration(Header, frozen=True, kw_only=True, omit_defaults=True):
+    """The options of one use of `case`."""
+
+    name: _Name
+    variants: tuple[_Name, ...] = ()
+    issue: str = ""
+    requires: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    identity: str = ""
+    # The decorated function, where it is known; and for a script's case, which export it is.
+    function: str | None = None
+    export: int | None = None
+
+    @property
+    def case_names(self) -> list[str]:
+        return [f"{self.name}[{variant}]" for variant in self.variants] or [self.name]
+
+
+class CaseFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.tree = ast.Module([], []) if path.suffix == ".pt2" else source.parse(path)
+        self._spellings = _spellings_of_case(self.tree)
+        self.kind: Literal["cases", "script", "program"] = (
+            "program" if path.suffix == ".pt2" else "cases" if self._spellings else "script"
+        )
+        self._decorators = self._take_decorators()
+
+    @cached_property
+    def text(self) -> str:
+        if self.kind == "program":
+            return ""
+        with tokenize.open(self.path) as stream:
+            return stream.read()
+
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        block = _INLINE_METADATA.search(self.text)
+        try:
+            return tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])) if block else {}
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{self.path}: the inline metadata is not TOML: {error}") from None
+
+    @cached_property
+    def header(self) -> Header:
+        table = self._metadata.get("tool", {}).get("harness", {})
+        return checked(table, Header, f"{self.path}: [tool.harness]")
+
+    @cached_property
+    def dependencies(self) -> tuple[str, ...]:
+        listed = self._metadata.get("dependencies", ())
+        return checked(listed, tuple[str, ...], f"{self.path}: dependencies")
+
+    @cached_property
+    def definitions(self) -> source.Definitions:
+        return source.Definitions(self.tree)
+
+    @cached_property
+    def is_literal(self) -> bool:
+        """Whether `declarations` is the whole truth, so that listing needs no stack."""
+        calls = [decorator for _, decorator in self._decorators if isinstance(decorator, ast.Call)]
+        return (
+            self.kind != "script"
+            and all(len(_literal_options(call)) == len(call.keywords) for call in calls)
+            and not any(map(self._is_case, ast.walk(self.tree)))
+        )
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        """As far as the decorators' literal arguments tell."""
+        if self.kind == "program":
+            return [Declaration(name=self.path.stem)]
+        return [
+            self.declaration({"name": name, **_literal_options(decorator), "function": name})
+            for name, decorator in self._decorators
+        ]
+
+    def declaration(self, options: dict[str, Any]) -> Declaration:
+        return checked(options, Declaration, f"{self.path}: case {options.get('name')}")
+
+    def _take_decorators(self) -> list[tuple[str, ast.expr]]:
+        """Moves them out of the tree: a change of tags or flows is no edit of the case."""
+        taken = []
+        for node in self.tree.body:
+            if isinstance(node, ast.FunctionDef):
+                ours = [d for d in node.decorator_list if self._is_case(getattr(d, "func", d))]
+                node.decorator_list = [d for d in node.decorator_list if d not in ours]
+                taken += [(node.name, decorator) for decorator in ours]
+        return taken
+
+    def _is_case(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            return f"{node.value.id}.{node.attr}" in self._spellings
+        return isinstance(node, ast.Name) and node.id in self._spellings
+
+
+def _spellings_of_case(tree: ast.Module) -> set[str]:
+    spellings = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module == "harness":
+            spellings |= {a.asname or "case" for a in node.names if a.name in ("case", "*")}
+        elif isinstance(node, ast.Import):
+            spellings |= {f"{a.asname or a.name}.case" for a in node.names if a.name == "harness"}
+    return spellings
+
+
+def _literal_options(decorator: ast.expr) -> dict[str, Any]:
+    options = {}
+    for keyword in decorator.keywords if isinstance(decorator, ast.Call) else ():
+        try:
+            value = ast.literal_eval(keyword.value)
+        except ValueError:
+            continue
+        if keyword.arg:
+            options[keyword.arg] = value
+    return options

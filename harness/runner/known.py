@@ -1,0 +1,94 @@
+"""Finds the stored outcome that can stand in for running a cell."""
+
+import functools
+import uuid
+from collections import defaultdict
+from datetime import UTC, datetime
+from functools import cached_property
+
+import msgspec
+
+from harness.analysis import settle
+from harness.history import History
+from harness.records import Outcome, Stack, Stage, Status
+from harness.runner import source
+from harness.runner.cell import Cell
+from harness.runner.results import Result
+
+ByCell = dict[tuple[str, str], list[Outcome]]
+
+
+def by_cell(history: History, stack: Stack) -> ByCell:
+    grouped: ByCell = defaultdict(list)
+    for outcome in history.outcomes(stack):
+        grouped[outcome.cell].append(outcome)
+    return grouped
+
+
+class Known:
+    def __init__(self, history: History, stack: Stack) -> None:
+        self._history = history
+        self._stack = stack
+        self._own = by_cell(history, stack)
+        self._digest = functools.cache(lambda folder, path: source.file_digest(folder / path))
+
+    def earlier(self, cell: Cell, key: str) -> list[Outcome]:
+        """This stack's outcomes from the same inputs, including those that cannot be reused."""
+        return self._current(self._own, cell, key)
+
+    def result(self, cell: Cell, key: str) -> Result | None:
+        if result := _reusable(cell, self.earlier(cell, key)):
+            return result
+        for twin, outcomes in self._twins:
+            if (result := _reusable(cell, self._current(outcomes, cell, key))) and not result.flaky:
+                copy = msgspec.structs.replace(
+                    result.outcome,
+                    id=uuid.uuid4().hex,
+                    created=datetime.now(UTC),
+                    stack=self._stack,
+                    fresh=False,
+                    reused_from=result.outcome.reused_from or twin.name,
+                )
+                self.copies.append(copy)
+                return Result(copy, cell.file.path, cached=True)
+        return None
+
+    @cached_property
+    def copies(self) -> list[Outcome]:
+        """Outcomes that `result` took from stacks with equal contents; the caller stores them."""
+        return []
+
+    @cached_property
+    def _twins(self) -> list[tuple[Stack, ByCell]]:
+        # One source commit can repeat for weeks, and the latest copies hold all there is.
+        return [(t, by_cell(self._history, t)) for t in self._history.twins(self._stack)[::-1][:3]]
+
+    def _current(self, outcomes: ByCell, cell: Cell, key: str) -> list[Outcome]:
+        folder = cell.file.path.parent
+        return [
+            outcome
+            for outcome in outcomes.get(cell.name, ())
+            if outcome.reuse_key in (key, None)
+            and outcome.info.revision == cell.revision
+            and all(self._digest(folder, p) == was for p, was in outcome.info.files.items())
+        ]
+
+
+def _reusable(cell: Cell, outcomes: list[Outcome]) -> Result | None:
+    if not outcomes:
+        return None
+    verdict = settle(outcomes)
+    outcome = verdict.outcome
+    # What kept a case from being built, such as a missing module, leaves no trace to compare.
+    if outcome.reuse_key is None or (
+        outcome.status is Status.ERROR and outcome.stage is not Stage.EAGER
+    ):
+        return None
+    return Result(
+        outcome,
+        cell.file.path,
+        cached=True,
+        flaky=verdict.flaky,
+        confirmed=verdict.confirmed,
+        contested=verdict.disputed,
+    )

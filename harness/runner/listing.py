@@ -1,0 +1,105 @@
+"""Lists a file's cases on one stack. Only generated files and scripts need the stack for that."""
+
+import ast
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from harness.digests import digest
+from harness.records import Stack
+from harness.runner import source
+from harness.runner.casefile import CaseFile, Declaration
+from harness.runner.cell import digests_of, probe_digest, unmet_need
+from harness.runner.flows import SCRIPT
+from harness.runner.tasks import Report, Step
+
+_BACKENDS = {"XnnpackPartitioner": "xnnpack", "CoreMLPartitioner": "coreml"}
+
+
+class Listing(msgspec.Struct):
+    declarations: list[Declaration]
+    # What the import read: path relative to the file -> digest.
+    files: dict[str, str] = {}
+
+
+class Lister:
+    def __init__(
+        self, stack: Stack, cache: Path | None, perform: Callable[[CaseFile, Step], Report]
+    ) -> None:
+        self._stack = stack
+        self._cache = cache
+        self._perform = perform
+
+    def list(self, file: CaseFile) -> Listing:
+        if file.is_literal:
+            return Listing(file.declarations)
+        if unmet_need(file.header.needs, self._stack, file.path):
+            return _stand_in(file)
+        return self._script(file) if file.kind == "script" else self._generated(file)
+
+    def _generated(self, file: CaseFile) -> Listing:
+        key = digest(self._stack.key, str(file.path), file.text, probe_digest())
+        entry = self._cache and self._cache / f"{key}.json"
+        if entry and (listing := _read_current(entry, file)):
+            return listing
+        report = self._perform(file, Step("load", {"path": str(file.path)}))
+        if report.fault:
+            return _stand_in(file)
+        functions = {name: d.function for d in file.declarations for name in [d.name]}
+        listing = Listing(
+            [
+                file.declaration(found | {"function": functions.get(found["name"])})
+                for found in report.value
+            ],
+            digests_of(map(Path, set(report.read) - set(report.wrote)), file.path),
+        )
+        if entry:
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            partial = entry.with_suffix(f".{os.getpid()}")
+            partial.write_bytes(msgspec.json.encode(listing))
+            partial.replace(entry)
+        return listing
+
+    def _script(self, file: CaseFile) -> Listing:
+        name = file.path.stem
+        declarations = [Declaration(name=name, flows=(SCRIPT.name,))]
+        step = Step("script", {"action": "count_exports", "path": str(file.path)})
+        for number in range(1, self._perform(file, step).facts.get("exports", 0) + 1):
+            # The first keeps the bare name, so that it is the same case wherever the script stops.
+            case = name if number == 1 else f"{name}[{number}]"
+            declarations.append(Declaration(name=case, tags=("harness-recipe",), export=number))
+        return Listing(declarations)
+
+
+def flows_of_script(file: CaseFile) -> list[str]:
+    """From its source, so that they are the same on a stack where it fails early."""
+    calls = [node for node in ast.walk(file.tree) if isinstance(node, ast.Call)]
+    called = {ast.unparse(call.func).rpartition(".")[2] for call in calls}
+    names = {node.id for node in ast.walk(file.tree) if isinstance(node, ast.Name)}
+    for node in ast.walk(file.tree):
+        if isinstance(node, ast.alias) and node.asname in names:
+            names.add(node.name)
+    flows = [flow for name, flow in _BACKENDS.items() if name in called | names]
+    if "to_backend" in called and "to_edge_transform_and_lower" not in called:
+        flows = ["xnnpack-to-backend" if flow == "xnnpack" else flow for flow in flows]
+    if "to_backend" in called and "CoreMLBackend" in source.strings_in(file.tree):
+        flows.append("coreml-whole-module")
+    return flows or ["portable"]
+
+
+def _stand_in(file: CaseFile) -> Listing:
+    """For a file that cannot be imported: cells that will say why."""
+    flows = (SCRIPT.name,) if file.kind == "script" else ()
+    return Listing(file.declarations or [Declaration(name=file.path.stem, flows=flows)])
+
+
+def _read_current(entry: Path, file: CaseFile) -> Listing | None:
+    try:
+        listing = msgspec.json.decode(entry.read_bytes(), type=Listing)
+    except (OSError, msgspec.DecodeError):
+        return None
+    folder = file.path.parent
+    current = all(source.file_digest(folder / path) == was for path, was in listing.files.items())
+    return listing if current else None

@@ -1,0 +1,29 @@
+"""What `harness run` and pytest both do around the cells: choose stacks, and judge the results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import IncompleteError, UsageError
+from harness.runner.acceptance import Acceptance
+from harness.runner.engine import Engine
+from harness.runner.summary import Summary
+from harness.stacks import Pin, Stacks
+
+
+def choose_pins(stacks: Stacks, specs: Sequence[str], python: Path | None) -> list[Pin]:
+    pins = [pin for spec in specs for pin in stacks.resolve(spec)]
+    pins += [stacks.existing(python)] if python else []
+    return list(dict.fromkeys(pins)) or stacks.default()
+
+
+def start_summary(engine: Engine, baseline: str | None) -> Summary:
+    """Reads known.toml and runs the baseline, so that a fault in either shows before the run."""
+    acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files])
+    if baseline:
+        pins = engine.stacks.resolve(baseline)
+        if len(pins) != 1:
+            raise UsageError(f"--baseline takes one stack, and {baseline} names {len(pins)}")
+        acceptance.baseline = engine.run(pins[0])
+        if broken := acceptance.baseline.broken:
+            raise IncompleteError(f"the baseline {baseline} cannot be imported: {broken.message}")
+    return Summary(acceptance, sharded=engine.catalog.selection.shard != (1, 1))

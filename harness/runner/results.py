@@ -1,0 +1,35 @@
+"""What a run gives back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.analysis import fingerprint
+from harness.records import Failure, Outcome, Stack
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    # The case's file on this machine.
+    file: Path
+    # It was known already, and did not run now.
+    cached: bool = False
+    flaky: bool = False
+    # A fresh process gave it.
+    confirmed: bool = False
+    # It ran in a fork, and an earlier outcome of the same cell says otherwise.
+    contested: bool = False
+
+
+@dataclass
+class StackResult:
+    stack: Stack
+    results: dict[tuple[str, str], Result] = field(default_factory=dict)
+    # The stack cannot be imported. Each result is then an `error`, and none is stored.
+    broken: Failure | None = None
+    # The cell's outcome on the lane's previous stack, where it has one for the same case.
+    before: dict[tuple[str, str], Outcome] = field(default_factory=dict)
+
+
+def differ(first: Outcome, second: Outcome) -> bool:
+    return (first.status, fingerprint(first)) != (second.status, fingerprint(second))

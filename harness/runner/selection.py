@@ -1,0 +1,105 @@
+"""Which files and cells the user asked for."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.errors import UsageError
+from harness.project import Project
+from harness.runner.casefile import CaseFile
+from harness.runner.flows import DEFAULT_FLOWS
+
+if TYPE_CHECKING:
+    from _pytest.mark.expression import Expression
+
+# Files with a case that has this tag run only when they are asked for.
+EXTENDED = "extended"
+
+
+@dataclass(frozen=True)
+class Selection:
+    paths: tuple[Path, ...] = ()
+    flows: tuple[str, ...] = ()
+    keyword: str = ""
+    tags: tuple[str, ...] = ()
+    # Include the cases tagged `extended`.
+    everything: bool = False
+    shard: tuple[int, int] = (1, 1)
+    # From pytest's node ids: a file, and `case[@stack][::flow]` in it.
+    names: tuple[tuple[Path, str], ...] = ()
+
+    def files(self, project: Project) -> list[CaseFile]:
+        found: dict[Path, CaseFile] = {}
+        for given in self.paths or (project.cases,):
+            path = given.resolve()
+            if path.is_dir():
+                # Naming the whole of `cases/` is no request for the extended suites.
+                named = path.name != "cases" and path != project.root
+                for file in _case_files_under(path):
+                    if named or self._wants_file(file):
+                        found.setdefault(file.path, file)
+            elif not path.is_file():
+                raise UsageError(f"there is no file or folder {given}")
+            elif path.suffix not in (".py", ".pt2"):
+                raise UsageError(f"{given} is neither a .py nor a .pt2 file")
+            else:
+                found.setdefault(path, CaseFile(path))
+        return list(found.values())
+
+    def flows_for(self, named: Iterable[str]) -> list[str]:
+        own = list(dict.fromkeys(named))
+        if not self.flows:
+            return own or list(DEFAULT_FLOWS)
+        return [flow for flow in dict.fromkeys(self.flows) if flow in own or not own]
+
+    def matches(self, case: str, flow: str, tags: Iterable[str], file: Path) -> bool:
+        if self.tags and not set(self.tags).intersection(tags):
+            return False
+        named = [re.sub("@[^:]*(:[^:]+)?", "", name) for path, name in self.names if path == file]
+        if named and not {case, case.partition("[")[0], f"{case}::{flow}"}.intersection(named):
+            return False
+        words = "\0".join([case, flow, *tags, file.name]).lower()
+        return (
+            self._expression.evaluate(lambda word, /, **_: word.lower() in words)
+            if self.keyword
+            else True
+        )
+
+    def describe(self) -> str:
+        options = [f"--flow {flow}" for flow in self.flows] + [f"--tag {tag}" for tag in self.tags]
+        keyword = [f"-k {self.keyword!r}"] if self.keyword else []
+        return " ".join([*map(str, self.paths or ["cases/"]), *keyword, *options])
+
+    @cached_property
+    def _expression(self) -> "Expression":
+        # pytest's own parser, so that `-k` means the same in both interfaces.
+        from _pytest.mark.expression import Expression
+
+        try:
+            return Expression.compile(self.keyword)
+        except SyntaxError as error:
+            raise UsageError(f"-k {self.keyword!r}: {error.msg}") from None
+
+    def _wants_file(self, file: CaseFile) -> bool:
+        """Decided before the import, which for a generated suite is not cheap."""
+        tags = {*file.header.tags, *(tag for d in file.declarations for tag in d.tags)}
+        return self.everything or EXTENDED not in tags or bool(tags.intersection(self.tags))
+
+
+def _case_files_under(root: Path) -> Iterator[CaseFile]:
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith((".", "_")) and not Path(folder, name, "pyvenv.cfg").exists()
+        )
+        for name in sorted(names):
+            path = Path(folder, name)
+            if name.endswith(".py") and not name.startswith((".", "_")) and path.is_file():
+                file = CaseFile(path)
+                if file.kind == "cases":
+                    yield file

@@ -1,0 +1,116 @@
+"""Digests of Python source that ignore comments, layout and other cases' code."""
+
+import ast
+import functools
+import hashlib
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+from harness.digests import digest
+from harness.errors import UsageError
+
+_LARGEST_SOURCE = 20_000_000
+_Definition = ast.FunctionDef | ast.ClassDef
+# With any of these, code can reach a definition without naming it.
+_REFLECTION = {"globals", "locals", "vars", "eval", "exec", "modules", "__subclasses__"}
+
+
+def parse(path: Path) -> ast.Module:
+    if path.stat().st_size > _LARGEST_SOURCE:
+        raise UsageError(
+            f"{path} is over the limit of {_LARGEST_SOURCE // 10**6} MB for a source file"
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(path.read_bytes(), path)
+    except SyntaxError as error:
+        raise UsageError(f"{path}:{error.lineno or 1}: does not parse: {error.msg}") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: does not parse: {error}") from None
+
+
+def _drop_docstrings(tree: ast.Module) -> None:
+    for scope in ast.walk(tree):
+        if isinstance(scope, ast.Module | _Definition) and ast.get_docstring(scope) is not None:
+            scope.body = scope.body[1:]
+
+
+class Definitions:
+    """A module's statements, and which of them a function can depend on."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        _drop_docstrings(tree)
+        self._code = [ast.unparse(node) for node in tree.body]
+        self._uses = [_names(node) for node in tree.body]
+        self._inert: dict[str, list[int]] = {}
+        self._on_import: set[int] = set()
+        for index, node in enumerate(tree.body):
+            if isinstance(node, _Definition) and _is_inert(node):
+                self._inert.setdefault(node.name, []).append(index)
+            else:
+                self._on_import.add(index)
+        self.whole = digest(self._code)
+
+    def digest(self, function: str | None) -> str:
+        """Of all that runs on import, and of the definitions that it or `function` reach."""
+        if function is None:
+            return self.whole
+        reached, seen = set(self._on_import), set()
+        pending = {function}.union(*(self._uses[index] for index in reached))
+        while pending:
+            seen.add(name := pending.pop())
+            for index in self._inert.get(name, ()):
+                reached.add(index)
+                pending |= self._uses[index] - seen
+        return (
+            self.whole if seen & _REFLECTION else digest([self._code[i] for i in sorted(reached)])
+        )
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {
+        part.id if isinstance(part, ast.Name) else part.attr
+        for part in ast.walk(node)
+        if isinstance(part, ast.Name | ast.Attribute)
+    }
+
+
+def _is_inert(node: ast.stmt) -> bool:
+    """Whether it only binds a name, so that code which never uses the name is not affected."""
+    if isinstance(node, ast.ClassDef):
+        methods_only = all(isinstance(part, ast.FunctionDef | ast.Pass) for part in node.body)
+        return methods_only and not node.decorator_list
+    return isinstance(node, ast.FunctionDef) and not node.decorator_list
+
+
+def strings_in(tree: ast.AST) -> Collection[str]:
+    return {
+        node.value
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
+
+
+def file_digest(path: Path) -> str:
+    """Of a file's contents, a folder's names, or the absence of either."""
+    try:
+        status = path.stat()
+        return _digest_of(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+    except OSError:
+        return "missing"
+
+
+@functools.lru_cache(maxsize=4096)
+def _digest_of(path: Path, *_version: int) -> str:
+    if path.is_dir():
+        return digest(sorted(child.name for child in path.iterdir()))
+    if not path.is_file():
+        return "special"
+    if path.suffix == ".py":
+        try:
+            return Definitions(parse(path)).whole
+        except UsageError:
+            pass
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

@@ -1,0 +1,180 @@
+"""The end of a run, for a person to read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.text import Text
+
+from harness.analysis import Thresholds, change, explain, fingerprint
+from harness.errors import ExitStatus
+from harness.records import Status
+from harness.runner.summary import Row, Summary
+
+# A longer table shows only the cells that need attention.
+_MOST_ROWS = 120
+_MOST_LISTED = 8
+_MOST_CAUSES = 30
+_EXIT_REASONS = {
+    ExitStatus.FAILURES: "not accepted",
+    ExitStatus.USAGE: "with a faulty case",
+    ExitStatus.INCOMPLETE: "left undone by the environment",
+}
+
+
+def render(summary: Summary, width: int) -> Text:
+    rows = [row for row in summary.rows if not row.run.broken]
+    parts = [
+        _table(rows, width),
+        *_causes(rows),
+        *_remarks(rows, summary.acceptance.thresholds),
+        *_totals(summary),
+    ]
+    return Text("\n\n").join(part for part in parts if part)
+
+
+def _table(rows: Sequence[Row], width: int) -> Text:
+    grid: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        grid[row.result.outcome.cell][row.run.stack.name] = row
+    stacks = list(dict.fromkeys(row.run.stack.name for row in rows))
+    cells = sorted(grid)
+    if len(cells) > _MOST_ROWS:
+        cells = [c for c in cells if any(r.standing.status for r in grid[c].values())][:_MOST_ROWS]
+    if not cells:
+        return Text()
+    marks = {cell: [_mark(grid[cell].get(stack)) for stack in stacks] for cell in cells}
+    across = _columns([["case", "flow", *stacks], *([*cell, *marks[cell]] for cell in cells)])
+    down = _columns(
+        [
+            ["", *(case for case, _ in cells)],
+            ["stack", *(flow for _, flow in cells)],
+            *([stack, *(marks[cell][i] for cell in cells)] for i, stack in enumerate(stacks)),
+        ]
+    )
+    fitting = [lines for lines in (across, down) if max(map(len, lines)) <= width]
+    lines = fitting[0] if fitting else across if len(stacks) <= 3 else _spans(marks, stacks)
+    if len(cells) < len(grid):
+        lines.append(Text(f"({len(grid) - len(cells)} more rows; `harness report` has them all)"))
+    return Text("\n").join(lines)
+
+
+def _spans(marks: dict[tuple[str, str], list[Text]], stacks: list[str]) -> list[Text]:
+    """For many stacks and many cells: a line for each stretch of stacks that agree."""
+    rows: list[list[str | Text]] = [["case", "flow", "stacks", "outcome"]]
+    for cell, own in marks.items():
+        starts = [i for i in range(len(stacks)) if not i or own[i].plain != own[i - 1].plain]
+        for start, end in zip(starts, [*starts[1:], len(stacks)], strict=True):
+            span = stacks[start] + f" to {stacks[end - 1]}" * (end - start > 1)
+            rows.append([*(("", "") if start else cell), span, own[start]])
+    return _columns(rows)
+
+
+def _columns(rows: Sequence[Sequence[Any]]) -> list[Text]:
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    lines: list[Text] = []
+    for row in rows:
+        line = Text(style="" if lines else "bold")
+        for value, width in zip(row, widths, strict=True):
+            line.append(value).append(" " * (width - len(value) + 2))
+        line.rstrip()
+        lines.append(line)
+    return lines
+
+
+def _mark(row: Row | None) -> Text:
+    if row is None:
+        return Text("-", "dim")
+    outcome, standing = row.result.outcome, row.standing
+    words = f"{outcome.status} at {outcome.stage}" if outcome.failure else str(outcome.status)
+    flags = {
+        "accepted": standing.accepted,
+        "flaky": row.result.flaky,
+        "vacuous": outcome.vacuous,
+        "worse": standing.regressions,
+    }
+    if shown := [flag for flag, applies in flags.items() if applies]:
+        words += f" ({', '.join(shown)})"
+    calm = "green" if outcome.status.is_success else "dim"
+    return Text(words, "bold red" if standing.status else "yellow" if shown else calm)
+
+
+def _causes(rows: Sequence[Row]) -> Iterator[Text]:
+    groups: dict[str | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.standing.status and row.result.outcome.failure:
+            groups[fingerprint(row.result.outcome)].append(row)
+    for mark, group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_CAUSES]:
+        outcome = group[-1].result.outcome
+        explanation = explain(outcome)
+        details = {
+            "cells": _listed(group),
+            "stacks": ", ".join(dict.fromkeys(row.run.stack.name for row in group)),
+            "line": explanation.user_line,
+            "owner": explanation.owner,
+            "remedy": explanation.remedy,
+        }
+        text = Text(f"{outcome.status} at {outcome.stage}: {explanation.cause}", "bold")
+        text = Text.assemble(text, (f"  [{mark}]", "dim"))
+        yield text.append("".join(f"\n  {key:7}{value}" for key, value in details.items() if value))
+    if len(groups) > _MOST_CAUSES:
+        yield Text(f"({len(groups) - _MOST_CAUSES} more causes; `harness report` has them all)")
+
+
+def _remarks(rows: Sequence[Row], thresholds: Thresholds) -> Iterator[Text]:
+    remarks: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        outcome, stack = row.result.outcome, row.run.stack.name
+        before = row.run.before.get(outcome.cell)
+        if before and not row.result.flaky and (found := change(before, outcome, thresholds)):
+            remarks[f"{stack}, since {before.stack.name}: {_CHANGES[found.kind]}"].append(row)
+        if row.standing.fixed:
+            remarks[f"{stack}: fixed, though known.toml expects a failure"].append(row)
+        if outcome.reused_from:
+            remarks[f"{stack}: reused from {outcome.reused_from}, which has equal contents"].append(
+                row
+            )
+        if "harness-recipe" in outcome.info.tags:
+            remarks["With the harness's recipe, on the script's model and inputs"].append(row)
+        for regression in row.standing.regressions:
+            remarks[f"{stack}, against the baseline: {regression}"].append(row)
+    yield Text("\n".join(f"{remark}: {_listed(group)}" for remark, group in remarks.items()))
+
+
+_CHANGES = {
+    "regression": "regressed",
+    "fix": "fixed",
+    "different": "fail differently",
+    "metric": "metrics moved",
+}
+
+
+def _totals(summary: Summary) -> Iterator[Text]:
+    lines = [f"{name}: not run: {reason}" for name, reason in summary.incomplete.items()]
+    for run in summary.runs:
+        if run.broken:
+            cause = f"{run.broken.kind}: {run.broken.message}".splitlines()[0]
+            lines.append(f"{run.stack.name}: cannot be imported, so no cell ran: {cause}")
+    counts = Counter(row.result.outcome.status for row in summary.rows)
+    accepted = sum(row.standing.accepted is not None for row in summary.rows)
+    known = sum(row.result.cached for row in summary.rows)
+    totals = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+    if summary.rows:
+        lines.append(
+            f"{len(summary.rows)} cells: {totals}; {accepted} accepted, {known} already known"
+        )
+    statuses = Counter(row.standing.status for row in summary.rows)
+    reasons = [
+        f"{statuses[status]} {why}" for status, why in _EXIT_REASONS.items() if statuses[status]
+    ]
+    reasons += ["nothing ran"] * summary.nothing_ran + ["stacks are missing"] * bool(
+        summary.incomplete
+    )
+    lines.append(f"Exit status {summary.status:d}" + (f": {', '.join(reasons)}" if reasons else ""))
+    yield Text("\n".join(lines))
+
+
+def _listed(rows: Sequence[Row]) -> str:
+    names = list(dict.fromkeys(" ".join(row.result.outcome.cell) for row in rows))
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + f" and {more} more" * (more > 0)

@@ -1,0 +1,178 @@
+"""Runs cells one at a time, forking from the steps that they have in common."""
+
+import contextlib
+import copy
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import psutil
+
+from harness.runner.process import ProbeLost, Process
+from harness.runner.tasks import Fault, Report, Step, Task
+
+# Seconds for importing a stack, which no cell is charged with.
+_PATIENCE = 600
+# A fresh process also pays for the lazy imports that a warm one has behind it.
+_FRESH_GRACE = 30
+
+
+@dataclass
+class _Checkpoint:
+    """The state after some steps. Its process is None if they failed."""
+
+    process: Process | None
+    steps: list[Step] = field(default_factory=list)
+    report: Report = field(default_factory=Report)
+
+
+class Worker:
+    def __init__(self) -> None:
+        # A session first, then its descendants that later cells can start from.
+        self._chain: list[_Checkpoint] = []
+        self._serving: tuple[object, ...] | None = None
+        self._spawning = False
+        self._checks: list[tuple[Step, Report]] = []
+
+    def run(self, task: Task, following: Task | None = None) -> Report:
+        """`following` is the next cell, if known; it tells which steps are worth keeping."""
+        try:
+            self._connect(task)
+            report = self._run(task, following)
+            self._end_strays()
+        except ProbeLost as error:
+            self.close()
+            message = f"the probe was lost: {error}"
+            return Report(fault=Fault(kind="ProbeLost", message=message, machine_fault=True))
+        return msgspec.structs.replace(report, fresh=self._spawning)
+
+    def close(self) -> None:
+        while self._chain:
+            with contextlib.suppress(ProbeLost):
+                self._drop()
+        self._serving = None
+
+    def _connect(self, task: Task) -> None:
+        if self._serving == (task.probe, task.fresh):
+            return
+        self.close()
+        self._checks.clear()
+        self._spawning = task.fresh
+        try:
+            session = Process.session(task.probe, task.fresh, _PATIENCE)
+        except ProbeLost:
+            # This platform has no warm probe, or the stack crashed on the toy model.
+            self._spawning = True
+            session = Process.session(task.probe, True, _PATIENCE)
+        self._chain = [_Checkpoint(session)]
+        self._serving = (task.probe, task.fresh)
+
+    def _run(self, task: Task, following: Task | None) -> Report:
+        folder = tempfile.mkdtemp(dir=task.probe.scratch)
+        try:
+            if self._spawning:
+                return self._run_fresh(task, folder)
+            if (verdict := self._check(task)) and _rules_out(verdict):
+                return verdict
+            later = following and following.probe == task.probe and self._steps(following, "")
+            return self._run_forked(task, self._steps(task, folder), later or [])
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _run_fresh(self, task: Task, folder: str) -> Report:
+        process, report = self._session.child(spawn=True), Report()
+        try:
+            # A script does its own imports, as it would for its author.
+            for step in [Step("import"), _check_step(task)] if task.flow else []:
+                process.perform(step, report, _PATIENCE, task.memory_limit)
+                if _rules_out(report):
+                    return report
+            for step in self._steps(task, folder):
+                process.perform(step, report, task.timeout + _FRESH_GRACE, task.memory_limit)
+                if report.fault:
+                    break
+            return report
+        finally:
+            process.end()
+
+    def _run_forked(self, task: Task, steps: list[Step], later: list[Step]) -> Report:
+        while self._chain[-1].steps != steps[: len(self._chain[-1].steps)]:
+            self._drop()
+        start = self._chain[-1]
+        if start.process is None:
+            return start.report
+        report, process = copy.deepcopy(start.report), start.process.child(spawn=False)
+        shared = sum(steps[:count] == later[:count] for count in range(1, len(steps)))
+        for done in range(len(start.steps) + 1, len(steps) + 1):
+            process.perform(steps[done - 1], report, task.timeout, task.memory_limit)
+            # Keep the imported file, and the last state that the next cell has in common.
+            keep = done < len(steps) and done in (1, shared)
+            if report.fault:
+                process.end()
+                if done < len(steps) and not report.fault.machine_fault:
+                    self._chain.append(_Checkpoint(None, steps[:done], report))
+                return report
+            if keep and process.forkable:
+                self._chain.append(_Checkpoint(process, steps[:done], copy.deepcopy(report)))
+                process = process.child(spawn=False)
+                if done == 1:
+                    # The import is paid for once, by whichever cell comes first.
+                    self._chain[-1].report.seconds.clear()
+        process.end()
+        return report
+
+    def _steps(self, task: Task, folder: str) -> list[Step]:
+        given: dict[str, Any] = {"layer": task.layer}
+        if task.load.name == "load":
+            given["env"] = [(name, os.environ[name]) for name in task.env if name in os.environ]
+        steps = [Step(task.load.name, task.load.arguments | given)]
+        if task.flow is None:
+            return steps
+        steps.append(Step("build", {"case": task.case}))
+        check = None if self._spawning else self._check(task)
+        if check and not check.fault and check.value["shares_export"]:
+            steps.append(Step("export"))
+        return [*steps, Step("flow", {"flow": msgspec.to_builtins(task.flow), "folder": folder})]
+
+    def _check(self, task: Task) -> Report | None:
+        """Asks whether the stack has the flow, so that a cell is skipped before it can fail."""
+        if task.flow is None:
+            return None
+        step = _check_step(task)
+        for known, report in self._checks:
+            if known == step:
+                return report
+        process, report = self._session.child(spawn=False), Report()
+        process.perform(step, report, _PATIENCE, task.memory_limit)
+        process.end()
+        self._checks.append((step, report))
+        return report
+
+    @property
+    def _session(self) -> Process:
+        assert self._chain[0].process is not None
+        return self._chain[0].process
+
+    def _drop(self) -> None:
+        if process := self._chain.pop().process:
+            process.end()
+
+    def _end_strays(self) -> None:
+        """Whatever left its process group was adopted by the session."""
+        kept = {checkpoint.process.pid for checkpoint in self._chain if checkpoint.process}
+        with contextlib.suppress(psutil.Error):
+            for process in psutil.Process(self._session.pid).children(recursive=True):
+                if process.pid not in kept:
+                    with contextlib.suppress(psutil.Error):
+                        process.kill()
+
+
+def _check_step(task: Task) -> Step:
+    return Step("check", {"flow": msgspec.to_builtins(task.flow), "layer": task.layer})
+
+
+def _rules_out(check: Report) -> bool:
+    return bool(check.fault or (check.value and check.value["missing"]))
