@@ -14,7 +14,7 @@ from harness.cli.options import Json
 from harness.errors import IncompleteError, UsageError
 from harness.project import Project
 from harness.stacks import Pin, Stacks
-from harness.stacks.store import GB, Entry, Store, disk_bytes
+from harness.stacks.store import GB, Entry, Store
 
 
 class Action(StrEnum):
@@ -86,7 +86,7 @@ def _row(store: Store, entry: Entry) -> _Row:
     state = "in use" if store.in_use(entry) else "built" if used else "unfinished"
     torch = next((p.version for p in manifest.packages if p.name == "torch"), None)
     last_used = datetime.fromtimestamp(used, UTC) if used else None
-    return _Row(manifest.name, state, torch, disk_bytes(entry.folder), last_used)
+    return _Row(manifest.name, state, torch, entry.size(), last_used)
 
 
 def _build(stacks: Stacks, pins: list[Pin], output: Console) -> object:

@@ -100,11 +100,12 @@ class Builder:
     def _install_layer(
         self, entry: Entry, layer: Layer, python: Path, holding: Sequence[int]
     ) -> None:
-        name = "+" + ",".join(layer.versions)
+        needed = {name for package in layer.packages for name in package.needs}
+        name = f"layer of {', '.join(sorted(layer.versions.keys() - needed)) or 'nothing'}"
         with self._admitted(entry, Manifest(name, layer.packages)):
             (entry.folder / "site-packages").mkdir()
             where = ["--python", str(python), "--target", "site-packages"]
-            self._install(entry, layer.packages, where, f"install {name[1:]}", holding)
+            self._install(entry, layer.packages, where, f"install a {name}", holding)
             write_atomically(entry.installed, b"{}")
 
     @contextmanager

@@ -18,7 +18,7 @@ from harness.errors import UsageError
 from harness.records import Stack
 from harness.redaction import redact
 from harness.stacks.files import locked, write_atomically
-from harness.stacks.model import Layer, Package, Unresolvable
+from harness.stacks.model import Layer, Unresolvable
 from harness.stacks.settings import Context
 from harness.stacks.solver import Given, Problem, Solver
 from harness.stacks.uv import Uv
@@ -79,7 +79,7 @@ class Layers:
             python=(str(external), stack.python) if external else None,
         )
         packages = self._solver.solve(problem, [None] if external else [stack.day, None])
-        return Layer(tuple(_without_graph(p) for p in packages if p.name not in stack.versions))
+        return Layer(tuple(p for p in packages if p.name not in stack.versions))
 
     def _wheel(self, path: Path, external: Path | None) -> Given:
         from harness.stacks.wheels import Wheels
@@ -150,10 +150,6 @@ def _parse(text: str, base: Path) -> Requirement | Path:
         f"{text!r} is not a requirement, and {path} is neither a wheel "
         "nor a folder with a pyproject.toml or setup.py"
     )
-
-
-def _without_graph(package: Package) -> Package:
-    return msgspec.structs.replace(package, needs=())
 
 
 def _is_version(text: str) -> bool:

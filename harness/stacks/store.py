@@ -60,6 +60,13 @@ class Entry:
         except FileNotFoundError:
             return 0
 
+    def size(self) -> int | None:
+        """Bytes when it was installed, shared files included."""
+        try:
+            return int((self.folder / "size").read_text(encoding="ascii"))
+        except (FileNotFoundError, ValueError):
+            return None
+
     def delete(self) -> None:
         # The marker goes first, so that a kill leaves nothing that looks whole.
         self.installed.unlink(missing_ok=True)
@@ -143,8 +150,10 @@ class Store:
         """Count a finished install, and evict if it came out larger than expected."""
         with locked(self.root / "guards" / "space"):
             wheels = sum(p.size for p in entry.manifest().packages if p.wheel)
+            size = disk_bytes(entry.folder)
+            write_atomically(entry.folder / "size", str(size).encode())
             # Twice, in case uv had to copy where it would link.
-            ceiling = self._ceiling() + 2 * disk_bytes(entry.folder) + wheels
+            ceiling = self._ceiling() + 2 * size + wheels
             self._set_ceiling(ceiling)
             if ceiling > self.budget:
                 self._shrink(self.budget, 0)
