@@ -1,0 +1,63 @@
+"""The built-in cases, through the real command on a real stack."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CASES = Path(__file__).parents[2] / "cases"
+
+WRONG_AXIS = """
+import torch
+from llama_model import CONTEXT, Llama, NarrowCache, generation
+
+from harness import Case, case
+
+
+class WrongAxisCache(NarrowCache):
+    position_axis = 1
+
+
+@case(flows=["portable"])
+def wrong_axis():
+    prefill, *steps = generation(prompt=2)
+    tokens = torch.export.Dim("tokens", min=1, max=CONTEXT - 1)
+    return Case(
+        Llama(cache=WrongAxisCache), prefill, dynamic_shapes=({1: tokens}, None), then=steps
+    )
+"""
+
+
+def run(folder, *arguments):
+    command = [sys.executable, "-m", "harness", "run", *map(str, arguments)]
+    options = ["--stack", "1.6.0", "-n", "1", "--db", str(folder / "results.db"), "--json"]
+    done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)["outcomes"]
+
+
+@pytest.mark.stack
+def test_a_cache_narrowed_along_the_wrong_axis_is_the_fault_of_the_case(tmp_path):
+    shutil.copy(CASES / "core" / "llama_model.py", tmp_path)
+    (tmp_path / "wrong_axis.py").write_text(WRONG_AXIS)
+
+    status, [outcome] = run(tmp_path, "wrong_axis.py")
+
+    assert (outcome["status"], outcome["stage"]) == ("error", "eager")
+    assert "must match the size" in outcome["message"]
+    assert status == 2
+
+
+@pytest.mark.stack
+def test_frozen_samples_replay(tmp_path):
+    selection = "op_getitem[float32-negative-index] or op_nn_conv2d[float32-stride]"
+
+    status, outcomes = run(
+        tmp_path, CASES / "operators" / "opinfo.py", "-k", selection, "--flow", "xnnpack"
+    )
+
+    assert [outcome["status"] for outcome in outcomes] == ["passed", "passed"]
+    assert status == 0
