@@ -97,8 +97,9 @@ class Store:
             try:
                 yield descriptor
             finally:
+                # The file system's own clock is too coarse to order two quick uses.
                 with suppress(OSError):
-                    os.utime(entry.installed)
+                    os.utime(entry.installed, ns=(time.time_ns(),) * 2)
 
     def in_use(self, entry: Entry) -> bool:
         try:
