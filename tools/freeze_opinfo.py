@@ -45,7 +45,7 @@ def is_layer(name: str) -> bool:
 def awkwardness(sample: Sample) -> float:
     """Least for a sample that is big enough to show a fault and has finite, varied results."""
     result = samples.run(sample) or []
-    shape = next((spec["shape"] for spec in tensor_specs(sample)), [])
+    shape: list[int] = next((spec["shape"] for spec in tensor_specs(sample)), [])
     not_finite = any(not leaf.isfinite().all() for leaf in result)
     constant = all((leaf == leaf.flatten()[:1]).all() for leaf in result if leaf.numel())
     size = abs(math.log(math.prod(shape) / 60)) / 4
