@@ -36,9 +36,9 @@ def load_cases(
     for function, options in harness._declared.get(import_file(path).__name__, []):
         name = options.get("name") or function.__name__
         declarations.append({**options, "name": name})
-        for variant in options.get("variants", ()):
-            builders[f"{name}[{variant}]"] = functools.partial(function, variant)
-        builders[name] = function
+        variants = options.get("variants", ())
+        partials = {f"{name}[{v}]": functools.partial(function, v) for v in variants}
+        builders.update(partials or {name: function})
     return declarations, builders
 
 

@@ -54,6 +54,8 @@ def import_stack() -> None:
     finally:
         gc.freeze()
         gc.enable()
+        # Lowering makes short-lived objects by the million; the default collects every 700.
+        gc.set_threshold(20_000)
 
 
 def warm_up(flows: list[dict[str, str]]) -> None:

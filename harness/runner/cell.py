@@ -151,7 +151,9 @@ _requirement = functools.cache(Requirement)
 
 @functools.cache
 def probe_digest() -> str:
-    files = [PROBE.parent / "__init__.py", *sorted(PROBE.rglob("*.py"))]
+    # `repro` takes no part in a verdict.
+    own = sorted(file for file in PROBE.rglob("*.py") if not file.is_relative_to(PROBE / "repro"))
+    files = [PROBE.parent / "__init__.py", *own]
     return digest([source.file_digest(file) for file in files])
 
 

@@ -1,0 +1,140 @@
+"""Each case is a model and a stand-in for its program, right or wrong in a known way."""
+
+import random
+from collections import OrderedDict
+
+import torch
+from torch.nn import functional
+
+from harness import Case, Tolerance, case
+from harness.probe import values
+from harness.probe.flows import Flow
+
+
+class StandIn(Flow):
+    name = "stand-in"
+    shares_export = False
+
+    def precision(self, case):
+        return case.options.get("precision")
+
+    def execute(self, trial, folder):
+        def program(call):
+            return trial.case.options["program"](*call.args), values.inputs_of(call)
+
+        judge = trial.judge(self.precision(trial.case))
+        for index in range(len(trial.eager.calls)):
+            judge.check(index, program)
+        judge.finish()
+        return "passed"
+
+
+class Apply(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs):
+        return self.function(*inputs)
+
+
+def pair(name, model, program, *inputs, precision=None, **options):
+    chosen = {"program": program, "precision": precision}
+    case(name=name, flows=["stand-in"])(
+        lambda: Case(Apply(model), inputs, options=chosen, **options)
+    )
+
+
+def tanh_gelu(x):
+    return functional.gelu(x, approximate="tanh")
+
+
+def with_element(tensor, index, value):
+    tensor = tensor.clone()
+    tensor[index] = value
+    return tensor
+
+
+def running_sum(x):
+    return torch.from_numpy(x.numpy().cumsum(dtype="float32")[-1:]).squeeze()
+
+
+def deep(x, activation=torch.tanh):
+    for weight in WEIGHTS:
+        x = activation(x @ weight.to(x.dtype)) + x
+    return x
+
+
+def half_written(x, junk=None):
+    out = torch.empty(8) if junk is None else torch.full((8,), junk)
+    out[:4] = x[:4]
+    return out
+
+
+def last_of_ties(x):
+    top = x.flip(0).topk(3)
+    return top.values, len(x) - 1 - top.indices
+
+
+def scattered(x):
+    return torch.zeros(3).scatter(0, torch.tensor([0, 0, 1]), x[:3])
+
+
+X = torch.randn(64)
+WEIGHTS = torch.randn(20, 64, 64) / 8
+TAIL = torch.linspace(-3.5, -2, 32)
+TIED = torch.tensor([5.0, 1.0, 9.0, 5.0, 5.0, 0.0])
+BIG = torch.tensor([2**60 + 1])
+
+pair("right_same", torch.sin, torch.sin, X)
+pair("right_other_formula", functional.gelu, lambda x: x * (1 + (x / 2**0.5).erf()) / 2, TAIL)
+pair("right_long_sum", torch.sum, running_sum, torch.rand(10**6))
+pair("right_cancellation", lambda x: x.var(), lambda x: (x - x.mean()).square().sum() / 63, X + 1e3)
+pair("right_deep", deep, lambda x: deep(x.double()).float(), X)
+pair("right_bf16", deep, lambda x: deep(x.float()).bfloat16(), X.bfloat16())
+pair("right_fp16_flow", deep, lambda x: deep(x.half()).float(), X, precision="float16")
+pair("right_inner_cast", lambda x: (x.half() * 1.1).float(), lambda x: x * 1.1, X)
+pair("right_nan", torch.log, torch.log, X)
+pair("right_container", lambda x: OrderedDict(a=x, b=[x]), lambda x: {"b": (x,), "a": x}, X)
+pair("right_chosen", tanh_gelu, functional.gelu, TAIL, tolerance=Tolerance(atol=1e-3))
+
+pair("free_random", lambda x: x + torch.rand(64), lambda x: x + torch.rand(64), X)
+pair("free_coin", lambda x: torch.rand(64) < 0.99, lambda x: torch.rand(64) < 0.5, X)
+pair("free_python", lambda x: x + random.random(), lambda x: x + 2, X)
+pair("free_empty", half_written, lambda x: half_written(x, 123.0), X)
+pair("free_ties", lambda x: x.topk(3), lambda x: (TIED[[2, 0, 0]], torch.tensor([2, 4, 4])), TIED)
+pair("free_order", lambda x: x.topk(5, sorted=False)[0], lambda x: x.topk(5)[0][[3, 0, 4, 1, 2]], X)
+pair("free_duplicates", scattered, lambda x: with_element(scattered(x), 0, x[0]), X)
+
+pair("wrong_gelu", tanh_gelu, functional.gelu, TAIL)
+pair("wrong_gelu_wide", tanh_gelu, functional.gelu, X * 3)
+pair("wrong_gelu_tiny", lambda x: tanh_gelu(x) * 1e-9, lambda x: functional.gelu(x) * 1e-9, TAIL)
+pair("wrong_gelu_deep", lambda x: deep(tanh_gelu(x)), lambda x: deep(functional.gelu(x)), X)
+pair("wrong_beside_huge", lambda x: x * 1.1, lambda x: x * 1.1 + 1e-3, with_element(X, 0, -1e9))
+pair("wrong_one_element", torch.sin, lambda x: with_element(x.sin(), 7, 0.123), X)
+pair("wrong_fp16_unasked", deep, lambda x: deep(x.half()).float(), X)
+pair("wrong_fp16_flow", deep, lambda x: deep(x, torch.sin), X, precision="float16")
+pair("wrong_bf16", torch.sin, lambda x: x.sin() * 1.2, X.bfloat16())
+pair("wrong_rounding", torch.round, lambda x: (x + 0.5).floor(), torch.tensor([0.5, 1.5, 2.5]))
+pair("wrong_integer", lambda x: x + 0, lambda x: x - 1, BIG)
+pair("wrong_bool", lambda x: x <= 5, lambda x: x < 5, TIED)
+pair("wrong_argmax", lambda x: x[3:].argmax(), lambda x: torch.tensor(1), TIED)
+pair("wrong_beside_random", lambda x: (torch.rand(2), x + 0), lambda x: (torch.rand(2), -x), X)
+pair("wrong_beside_empty", half_written, lambda x: half_written(-x, 123.0), X)
+pair("wrong_beside_ties", lambda x: x.topk(3), lambda x: (TIED[[2, 0, 0]], TIED[:3].long()), TIED)
+pair("wrong_unordered", lambda x: x.topk(5, sorted=False)[0], lambda x: x.topk(6)[0][1:], X)
+pair("wrong_second_call", torch.abs, lambda x: x, X.abs(), then=[(X,)])
+pair("wrong_lost_mutation", lambda x: x.add_(1) * 2, lambda x: (x + 1) * 2, X)
+pair("wrong_clobbered_input", lambda x: x + 1, lambda x: x.add_(1), X)
+pair("nan_lost", torch.log, lambda x: x.log().nan_to_num(), X)
+pair("nan_gained", torch.sin, lambda x: with_element(x.sin(), 3, float("nan")), X)
+pair("nan_sign_of_infinity", lambda x: x / 0, lambda x: -x / 0, X)
+pair("shape", torch.sin, lambda x: x.sin()[None], X)
+pair("dtype", torch.sin, lambda x: x.sin().double(), X)
+pair("structure_short", lambda x: (x, x), lambda x: (x,), X)
+pair("structure_keys", lambda x: {"a": x}, lambda x: {"b": x}, X)
+pair("structure_none", lambda x: (x, None), lambda x: (x, x), X)
+
+pair("vacuous_zeros", lambda x: x * 0, torch.zeros_like, X)
+pair("vacuous_nan", lambda x: x * torch.nan, lambda x: x * torch.nan, X)
+pair("vacuous_empty", lambda x: x[:0], lambda x: x[:0], X)
