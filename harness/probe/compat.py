@@ -22,10 +22,13 @@ def export(*args: Any, **options: Any) -> torch.export.ExportedProgram:
     return torch.export.export(*args, **options)
 
 
-def export_for_quantization(*args: Any, **options: Any) -> torch.export.ExportedProgram:
+def quantization_export_name() -> str:
     # Quantizers match the training IR, which `export` itself gives from torch 2.6.
-    function = torch.export.export_for_training if torch.__version__ < "2.6" else export
-    return function(*args, **options)
+    return "export_for_training" if torch.__version__ < "2.6" else "export"
+
+
+def export_for_quantization(*args: Any, **options: Any) -> torch.export.ExportedProgram:
+    return getattr(torch.export, quantization_export_name())(*args, **options)
 
 
 def set_eval(model: torch.nn.Module) -> None:
