@@ -7,6 +7,8 @@ from harness.analysis.fingerprints import fingerprint, same_failure, signature, 
 from harness.analysis.known import KnownFailure, KnownFailures, known_files
 from harness.analysis.lanes import changed_packages, compare_links, find_stacks
 from harness.analysis.metrics import MetricRegression, Thresholds, metric_regressions
+from harness.analysis.sweep import timelines
+from harness.analysis.timeline import Timeline
 from harness.analysis.verdicts import Verdict, settle, settle_cells
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "MetricRegression",
     "Reading",
     "Thresholds",
+    "Timeline",
     "Verdict",
     "cause_of",
     "change",
@@ -35,4 +38,5 @@ __all__ = [
     "settle_cells",
     "signature",
     "signature_of",
+    "timelines",
 ]

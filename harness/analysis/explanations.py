@@ -41,7 +41,7 @@ _REMEDIES = {
     r"resize a (?:static|bounded)": "Mark the dimension dynamic, with a maximum that covers it.",
     r"minimum.deployment.target": "Raise the case's `coreml_target` option.",
     r"Unsupported fx node|convert function for op": (
-        "coremltools lacks the operator. Keep it off the delegate with skip_ops_for_coreml_delegation."
+        "coremltools lacks the operator. Keep it off with skip_ops_for_coreml_delegation."
     ),
     r"^(?:wrong |misplaced |SIG)": "`harness repro --shrink` narrows it down to the operator.",
 }
@@ -81,7 +81,7 @@ def cause_of(failure: Failure, stage: Stage = Stage.SETUP, case: str = "") -> st
 def _owner(outcome: Outcome, failure: Failure) -> str:
     if outcome.status == Status.ERROR:
         return "the machine" if _blames_machine(outcome, failure) else "the case"
-    files = "\n".join(wording.frames(failure.traceback, failure.kind))
+    files = "\n".join(file for file, _ in wording.frames(failure.traceback, failure.kind))
     packages: list[str] = _PACKAGE.findall(files)
     if companions := [name for name in packages if name not in ("torch", "executorch")]:
         return companions[-1]

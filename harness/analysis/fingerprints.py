@@ -129,10 +129,12 @@ def _last_words(log: str) -> str:
 
 def _slip(first: str, failure: Failure) -> tuple[str, str, str, bool]:
     operator = wording.operators_in(first)
-    innermost = ["", *wording.frames(failure.traceback, failure.kind)][-1]
-    if "site-packages/" not in innermost:
+    file, expression = [("", ""), *wording.frames(failure.traceback, failure.kind)][-1]
+    if "site-packages/" not in file:
         return first, first, operator, False
-    text = f"{first} [in {PurePosixPath(innermost).name}]".lstrip()
+    # Code moves between files and functions far more often than between packages.
+    package = ".".join(PurePosixPath(file.rpartition("site-packages/")[2]).parent.parts[:3])
+    text = f"{first} [at {expression} in {package}]".lstrip()
     return text, text, operator, True
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Self
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from harness.analysis.changes import got_past
 from harness.analysis.fingerprints import Signature, much_worse, signature, stage_family
@@ -40,7 +40,7 @@ class KnownFailure(Table, frozen=True, kw_only=True, omit_defaults=True):
     max_error: Annotated[float, Meta(gt=0)] | None = None
     # Cases that fail so at any operator; and operator -> the cases that fail so at that one.
     cases: tuple[str, ...] = ()
-    operators: dict[str, tuple[str, ...]] = {}
+    operators: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _range(self.versions)
@@ -137,14 +137,16 @@ def read_entries(file: Path) -> tuple[KnownFailure, ...]:
 
 
 def known_files(case_file: Path, root: Path) -> list[Path]:
-    """The known.toml files in the case's folder and its parents up to `root`, nearest first.
+    """The known.toml files that apply to a case, nearest first.
 
-    For a case outside `root`, the search goes no higher than a folder named `cases`.
+    They are those in its folder and the parents up to `root`. For a case outside `root`, the
+    search stops at a folder named `cases`, and the one in `root` applies as well.
     """
     folders = list((root / case_file).parents)
     inside = [folder for folder in folders if folder.is_relative_to(root)]
     top = next((i for i, folder in enumerate(folders) if folder.name == "cases"), 0)
-    return [f / FILE_NAME for f in inside or folders[: top + 1] if (f / FILE_NAME).is_file()]
+    files = [folder / FILE_NAME for folder in inside or [*folders[: top + 1], root]]
+    return [file for file in files if file.is_file()]
 
 
 @cache

@@ -1,10 +1,11 @@
 """The light view of outcomes, for sweeps over a whole history."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from typing import Protocol
 
 from msgspec import Struct
 
-from harness.records import Stage, Status
+from harness.records import Outcome, Run, Stack, Stage, Status
 
 Cell = tuple[str, str]  # case and flow
 
@@ -18,3 +19,15 @@ class Row(Struct, frozen=True, gc=False):
     reused: bool
     # Stands for all else that a verdict or a change can depend on, within one database.
     mark: Hashable
+
+
+class Source(Protocol):
+    """What analysis asks of a history."""
+
+    def stacks(self) -> list[Stack]: ...
+
+    def runs(self, stack: Stack | None = None) -> list[Run]: ...
+
+    def rows(self, stack: Stack) -> list[Row]: ...
+
+    def outcomes(self, stack: Stack, *, cells: Iterable[Cell] | None = None) -> list[Outcome]: ...

@@ -1,6 +1,5 @@
 """One verdict from all the runs of a cell on a stack."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
@@ -44,10 +43,14 @@ def settle(outcomes: Iterable[Outcome]) -> Verdict:
 
 def settle_cells(outcomes: Iterable[Outcome]) -> dict[Cell, Verdict]:
     """The verdict of each cell among the outcomes of one stack."""
-    by_cell = defaultdict(list)
+    return {cell: settle(runs) for cell, runs in by_cell(outcomes).items()}
+
+
+def by_cell(outcomes: Iterable[Outcome]) -> dict[Cell, list[Outcome]]:
+    cells: dict[Cell, list[Outcome]] = {}
     for outcome in outcomes:
-        by_cell[outcome.cell].append(outcome)
-    return {cell: settle(runs) for cell, runs in by_cell.items()}
+        cells.setdefault(outcome.cell, []).append(outcome)
+    return cells
 
 
 def _result(run: Outcome) -> Hashable:

@@ -28,7 +28,8 @@ _VARIABLE = [
         (r"\b(?:s|u|z?u?f)\d+\b(?<!\bf16)(?<!\bf32)(?<!\bf64)", "<symbol>"),
         # Graph nodes are numbered as they are made: add_12, arg0_1.
         (r"(?<=[a-zA-Z\d])(?:_\d+)+\b", ""),
-        (r"(?<!\w)-?\d+(?:\.\d+)*(?:e[-+]?\d+)?(?:\b|(?=for\b))", "<n>"),
+        # An index in source code, as in args[2], is no size.
+        (r"(?<!\w)(?!(?<=\w\[)\d\])-?\d+(?:\.\d+)*(?:e[-+]?\d+)?(?:\b|(?=for\b))", "<n>"),
         (r"(<n>|'<op>'|<op>|<symbol>)(?:(?:, ?|x)\1)+,?", r"\1"),
         (r"\(<n>,\)", "(<n>)"),
     )
@@ -39,7 +40,7 @@ _ADVICE = re.compile(
     r" ?(?:For more information|See logs|Please (?:file|use|make sure|update|report|see)"
     r"|This function is either|If you're using|\(unhinted:|\(Size-like symbols).*"
 )
-_FRAME = re.compile(r'^ {2}File "([^"]+)", line \d+', re.M)
+_FRAME = re.compile(r'^ {2}File "([^"]+)", line \d+.*(?:\n( {4}.*)(?:\n( +[~^]+)$)?)?', re.M)
 _CHAINED = re.compile(r"^(?:The above exception was|During handling of) .*$", re.M)
 
 # `E 00:00:00.1 executorch:method.cpp:542] text` in old runtimes, `[method.cpp:887] text` in new.
@@ -81,7 +82,8 @@ def headline(message: str) -> str:
         return f"{first.partition(':')[0]}: {named} ({dtypes})"
     first = _ADVICE.sub("", first)
     if first.endswith(":") or second.startswith(("- ", "Explanation:")):
-        return f"{first.rstrip(':')}: {_ADVICE.sub('', second).removeprefix('Explanation: ').lstrip('- ')}"
+        reason = _ADVICE.sub("", second).removeprefix("Explanation: ").lstrip("- ")
+        return f"{first.rstrip(':!')}: {reason}"
     return first
 
 
@@ -96,10 +98,11 @@ def is_telling(native_text: str) -> bool:
     return not _CHATTER.match(native_text)
 
 
-def frames(traceback: str, kind: str) -> list[str]:
-    """The files in the traceback of the root exception, whose class is `kind`; innermost last."""
+def frames(traceback: str, kind: str) -> list[tuple[str, str]]:
+    """The file and expression of each frame of the root exception, a `kind`; innermost last."""
     raised = re.compile(rf"^(?:[\w.<>]+\.)?{re.escape(kind)}(?::|$)", re.M)
-    for part in _CHAINED.split(traceback):
-        if found := raised.search(part):
-            return _FRAME.findall(part[: found.start()])
-    return _FRAME.findall(traceback)
+    own = (part[: at.start()] for part in _CHAINED.split(traceback) if (at := raised.search(part)))
+    return [
+        (file, line[len(marks) - len(marks.lstrip()) : len(marks) or None].strip())
+        for file, line, marks in _FRAME.findall(next(own, traceback))
+    ]

@@ -1,0 +1,155 @@
+"""Writes failures into known.toml, leaving what is there as it is."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomlkit
+from msgspec.structs import replace
+
+from harness.analysis.files import replacing
+from harness.analysis.fingerprints import is_measured, signature
+from harness.analysis.known import FORMAT, KnownFailure, read_entries
+from harness.analysis.lanes import public_version
+from harness.analysis.wording import OPERATOR
+from harness.records import Outcome, Stack
+
+_UNDER_TEST = ("executorch", "torch")
+_LINE_WIDTH = 100
+_NEW_FILE = f"# Accepted failures. `harness accept` adds to this file.\nversion = {FORMAT}\n"
+
+
+@dataclass(frozen=True)
+class Accepted:
+    outcome: Outcome
+    # The first later stack on which the cell is known to pass.
+    fixed_on: Stack | None = None
+
+
+def versions_of(stack: Stack) -> dict[str, Any]:
+    found = {name: public_version(stack.versions.get(name)) for name in _UNDER_TEST}
+    return {name: version for name, version in found.items() if version}
+
+
+def is_later(stack: Stack, than: Stack) -> bool:
+    """No package under test is older, and one is newer."""
+    new, old = versions_of(stack), versions_of(than)
+    return new != old and new.keys() == old.keys() and all(new[n] >= old[n] for n in new)
+
+
+def entries_for(
+    failures: Iterable[Accepted], issue: str = "", reason: str = ""
+) -> list[KnownFailure]:
+    """As few entries as cover these cells, and no others."""
+    flows: dict[tuple[KnownFailure, str, str], set[str]] = defaultdict(set)
+    for accepted in failures:
+        outcome, found = accepted.outcome, signature(accepted.outcome)
+        assert found is not None
+        entry = KnownFailure(
+            reason=reason,
+            issue=issue or outcome.info.issue,
+            versions=_range(outcome.stack, accepted.fixed_on),
+            stage=found.stage,
+            error=found.kind,
+            message=found.message,
+            max_error=_rounded_up(outcome.metrics.max_error) if is_measured(found) else None,
+            cases=("",),
+        )
+        flows[entry, found.operator, outcome.case].add(outcome.flow)
+    cases: dict[KnownFailure, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for (entry, operator, case), own in sorted(flows.items(), key=lambda item: item[0][1:]):
+        # Where the message does not name it, another operator is another bug with its own link.
+        apart = ("" if OPERATOR in entry.message else operator,)
+        cases[replace(entry, flows=tuple(sorted(own)), cases=apart)][operator].append(case)
+    return [
+        replace(
+            entry,
+            cases=tuple(names.get("", ())),
+            operators={operator: tuple(some) for operator, some in names.items() if operator},
+        )
+        for entry, names in cases.items()
+    ]
+
+
+def write_entries(file: Path, entries: Sequence[KnownFailure]) -> None:
+    """Each joins an entry that differs in its cases alone, if there is one."""
+    present = list(read_entries(file)) if file.exists() else []
+    old = file.read_bytes().decode("utf-8-sig") if file.exists() else _NEW_FILE
+    document = tomlkit.parse(old.replace("\r\n", "\n"))
+    added = []
+    for entry in entries:
+        index = next((i for i, other in enumerate(present) if _can_join(entry, other)), None)
+        if index is None:
+            added.append(_table(entry))
+        else:
+            _add_cases(document["failure"][index], entry)
+    if isinstance(document.get("failure"), tomlkit.items.Array):
+        document["failure"].extend(table.unwrap() for table in added)
+        added = []
+    # As text, so that a comment at the end of the file stays with what it follows.
+    parts = [tomlkit.dumps(document), *(tomlkit.dumps({"failure": [table]}) for table in added)]
+    text = "\n\n".join(part.strip("\n") for part in parts).lstrip("\n") + "\n"
+    with replacing(file) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\r\n" if "\r\n" in old else "\n")
+
+
+def _range(first: Stack, fixed_on: Stack | None) -> str:
+    low, high = versions_of(first), versions_of(fixed_on) if fixed_on else {}
+    moved = next((name for name in high if high[name] > low[name]), None)
+    return ", ".join(
+        f"{name}>={version}" + (f",<{high[name]}" if name == moved else "")
+        for name, version in low.items()
+    )
+
+
+def _rounded_up(error: float | None) -> float | None:
+    """To 1 or 3 times a power of ten, so that like errors share an entry."""
+    if not error:
+        return None
+    power = min(math.floor(math.log10(error)), 307)
+    return next(b for digit in (1, 3, 10) if (b := float(f"{digit}e{power}")) >= error)
+
+
+def _can_join(new: KnownFailure, old: KnownFailure) -> bool:
+    same = ("versions", "platforms", "stage", "error", "message", "max_error")
+    return (
+        all(getattr(new, name) == getattr(old, name) for name in same)
+        and set(new.flows) == set(old.flows)
+        and new.issue in ("", old.issue)
+        and new.reason in ("", old.reason)
+        and (OPERATOR in new.message or new.operators.keys() == old.operators.keys())
+    )
+
+
+def _table(entry: KnownFailure) -> Any:
+    table = tomlkit.table()
+    fields = msgspec.to_builtins(entry)
+    table.update({key: value for key, value in fields.items() if key not in ("cases", "operators")})
+    _add_cases(table, entry)
+    return table
+
+
+def _add_cases(table: Any, entry: KnownFailure) -> None:
+    if entry.cases:
+        _extend(table, {"cases": entry.cases})
+    if entry.operators:
+        if "operators" not in table:
+            table["operators"] = tomlkit.table()
+        _extend(table["operators"], entry.operators)
+
+
+def _extend(table: Any, lists: Mapping[str, Sequence[str]]) -> None:
+    for key, names in lists.items():
+        if key in table:
+            table[key].extend([name for name in names if name not in table[key]])
+        else:
+            table[key] = list(names)
+        if (
+            len(key) + len(table[key].as_string()) > _LINE_WIDTH
+            and "\n" not in table[key].as_string()
+        ):
+            table[key].multiline(True)

@@ -1,0 +1,58 @@
+"""Changes that have one cause."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from harness.analysis.changes import Change, ChangeKind
+from harness.analysis.fingerprints import fingerprint
+from harness.analysis.rows import Cell
+from harness.records import Outcome, Stack
+
+
+@dataclass(frozen=True)
+class ChangeGroup:
+    changes: tuple[Change, ...]
+    # A fresh process showed the change in at least one of the cells.
+    confirmed: bool
+
+    @property
+    def kind(self) -> ChangeKind:
+        return self.changes[0].kind
+
+    @property
+    def example(self) -> Outcome:
+        """An outcome with the failure that came or went."""
+        return self.changes[0].subject
+
+    @property
+    def fingerprint(self) -> str | None:
+        """None for a metric."""
+        return fingerprint(self.example)
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [change.after.cell for change in self.changes]
+
+    @property
+    def before(self) -> Stack:
+        """For a regression, the last good stack. Cells that missed a night go back further."""
+        stacks = (change.before.stack for change in self.changes)
+        return max(stacks, key=lambda stack: (stack.lane == self.after.lane, stack.order))
+
+    @property
+    def after(self) -> Stack:
+        """For a regression, the first bad stack."""
+        return self.changes[0].after.stack
+
+
+def group_changes(changes: Iterable[Change], confirmed: Collection[Cell]) -> list[ChangeGroup]:
+    """Regressions first, and the widest of each kind first."""
+    by_cause = defaultdict(list)
+    for change in sorted(changes, key=lambda change: change.after.cell):
+        by_cause[change.group].append(change)
+    groups = [
+        ChangeGroup(tuple(same), any(change.after.cell in confirmed for change in same))
+        for same in by_cause.values()
+    ]
+    return sorted(groups, key=lambda g: (list(ChangeKind).index(g.kind), -len(g.changes)))

@@ -1,0 +1,163 @@
+"""A comparison of two stacks as plain text, Markdown or JSON."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+from harness.analysis import Change, ChangeKind, cause_of, changed_packages, compare_links, explain
+from harness.analysis.comparison import Comparison
+from harness.analysis.coverage import Coverage
+from harness.analysis.groups import ChangeGroup
+from harness.analysis.rows import Cell
+from harness.cli.text import brief, counted, state
+from harness.records import Stack
+
+_LISTED = 8
+_TITLES = {
+    ChangeKind.REGRESSION: "Regressions",
+    ChangeKind.DIFFERENT: "Different failures",
+    ChangeKind.METRIC: "Worse metrics",
+    ChangeKind.FIX: "Fixes",
+}
+
+
+class Plain:
+    def __init__(self, everything: bool) -> None:
+        self._limit = None if everything else _LISTED
+
+    def heading(self, text: str) -> list[str]:
+        return ["", text]
+
+    def item(self, text: str, depth: int = 1) -> str:
+        return "  " * depth + text
+
+    def quote(self, text: str) -> str:
+        """For anything that a case or a stack had a say in."""
+        return text
+
+    def lines(self, found: Comparison) -> list[str]:
+        names = " -> ".join(self.quote(stack.name) for stack in (found.before, found.after))
+        platforms = " -> ".join(dict.fromkeys([found.before.platform, found.after.platform]))
+        lines = [*self.heading(f"{names} ({self.quote(platforms)})")[1:], _totals(found)]
+        gaps = map(self._gaps, (found.before, found.after), found.coverage)
+        lines += self._section("Incomplete", (self.item(gap) for own in gaps for gap in own))
+        for kind, title in _TITLES.items():
+            groups = (group for group in found.groups if group.kind == kind)
+            lines += self._section(title, (line for g in groups for line in self._group(g)))
+        slower = [f"{self._cell(s.cell)}: {s.was:.1f} s -> {s.now:.1f} s" for s in found.slower]
+        lines += self._section("Slower over several stacks", self._some(slower))
+        for reason in ("flaky", "edited"):
+            cells = [self._cell(cell) for cell in found.apart.get(reason, ())]
+            lines += self._section(f"Not compared: {reason}", self._some(cells))
+        return lines + self._section("Packages", self._packages(found.before, found.after))
+
+    def _section(self, title: str, items: Iterable[str]) -> list[str]:
+        lines = list(items)
+        return [*self.heading(title), *lines] if lines else []
+
+    def _some(self, texts: list[str], depth: int = 1) -> list[str]:
+        shown = texts[: self._limit]
+        rest = [f"and {len(texts) - len(shown):,} more (--all)"] * (len(shown) < len(texts))
+        return [self.item(text, depth) for text in shown + rest]
+
+    def _cell(self, cell: Cell) -> str:
+        return self.quote(" ".join(cell))
+
+    def _gaps(self, stack: Stack, coverage: Coverage) -> Iterator[str]:
+        name = self.quote(stack.name)
+        if coverage.broken:
+            yield f"{name} cannot be imported: {self.quote(cause_of(coverage.broken))}"
+        for shard in coverage.missing_shards:
+            yield f"{name} lacks shard {shard}/{coverage.shards}"
+        if coverage.missing_cells:
+            yield f"{name} lacks {counted(coverage.missing_cells, 'planned cell')}"
+
+    def _group(self, group: ChangeGroup) -> Iterator[str]:
+        size, why = counted(len(group.changes), "cell"), explain(group.example)
+        if group.fingerprint:
+            yield self.item(f"{group.fingerprint}  {self.quote(why.cause)}")
+            confirmed = "confirmed" if group.confirmed else "not confirmed"
+            yield self.item(f"{size}; owner: {why.owner}; {confirmed} in a fresh process", 2)
+        else:
+            yield self.item(size)
+        yield from self._some([self._change(change) for change in group.changes], 2)
+
+    def _change(self, change: Change) -> str:
+        parts = [self.quote(detail) for detail in change.details]
+        if change.kind != ChangeKind.METRIC:
+            parts.insert(0, f"{state(change.before)} -> {state(change.after)}")
+        if change.before.failure and change.after.failure:
+            parts.append(f"was {self.quote(explain(change.before).cause)}")
+        return f"{self._cell(change.after.cell)}: {'; '.join(parts)}"
+
+    def _packages(self, before: Stack, after: Stack) -> list[str]:
+        links = compare_links(before, after)
+        texts = []
+        for name, (old, new) in changed_packages(before, after).items():
+            moved = self.quote(f"{name} {old or 'absent'} -> {new or 'absent'}")
+            texts.append(f"{moved}  {links.get(name, '')}".rstrip())
+        return self._some(texts)
+
+
+class Markdown(Plain):
+    def heading(self, text: str) -> list[str]:
+        return ["", f"### {text}", ""]
+
+    def item(self, text: str, depth: int = 1) -> str:
+        return f"{'  ' * (depth - 1)}- {text}"
+
+    def quote(self, text: str) -> str:
+        fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+        padding = " " * ("`" in text)
+        return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+
+
+def _totals(found: Comparison) -> str:
+    kinds = Counter(_TITLES[g.kind].lower() for g in found.groups for _ in g.changes)
+    counts = {**kinds, "unchanged": len(found.unchanged)}
+    counts |= {reason: len(cells) for reason, cells in found.apart.items()}
+    parts = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    return f"{counted(sum(counts.values()), 'cell')}: {parts}"
+
+
+def document(found: Comparison) -> dict[str, Any]:
+    sides = dict(zip(("before", "after"), found.coverage, strict=True))
+    return {
+        "before": found.before.name,
+        "after": found.after.name,
+        "platform": found.after.platform,
+        "groups": [_group_document(group) for group in found.groups],
+        "unchanged": len(found.unchanged),
+        "not_compared": {
+            reason: [{"case": case, "flow": flow} for case, flow in cells]
+            for reason, cells in found.apart.items()
+        },
+        "slower": [
+            {"case": step.cell[0], "flow": step.cell[1], "before": step.was, "after": step.now}
+            for step in found.slower
+        ],
+        "coverage": sides,
+        "packages": changed_packages(found.before, found.after),
+        "links": compare_links(found.before, found.after),
+    }
+
+
+def _group_document(group: ChangeGroup) -> dict[str, Any]:
+    return {
+        "kind": group.kind,
+        "fingerprint": group.fingerprint,
+        "confirmed": group.confirmed,
+        **asdict(explain(group.example)),
+        "changes": [
+            {
+                "case": change.after.case,
+                "flow": change.after.flow,
+                "before": brief(change.before),
+                "after": brief(change.after),
+                "details": change.details,
+            }
+            for change in group.changes
+        ],
+    }
