@@ -50,7 +50,7 @@ def stage_family(stage: Stage) -> Stage:
 
 
 def signature(outcome: Outcome) -> Signature | None:
-    return outcome.failure and signature_of(outcome.failure, outcome.stage, outcome.case)
+    return signature_of(outcome.failure, outcome.stage, outcome.case) if outcome.failure else None
 
 
 def fingerprint(outcome: Outcome) -> str | None:

@@ -140,10 +140,12 @@ class _Numbers:
         self._cases: dict[tuple[bytes, int], int] = {}
 
     def line(self, outcome: Outcome) -> _OutcomeLine:
-        fields = asdict(outcome) | {"stack": outcome.stack.key, "info": self._case(outcome.info)}
+        fields = asdict(outcome)
+        fields.update(stack=outcome.stack.key, info=self._case(outcome.info))
         if failure := outcome.failure:
-            texts = {"traceback": self._text(failure.traceback), "log": self._text(failure.log)}
-            fields["failure"] = _FailureFields(**asdict(failure) | texts)
+            facts = asdict(failure)
+            facts.update(traceback=self._text(failure.traceback), log=self._text(failure.log))
+            fields["failure"] = _FailureFields(**facts)
         return _OutcomeLine(**fields)
 
     def _case(self, info: CaseInfo) -> int:

@@ -15,14 +15,16 @@ _IN_COLUMNS = {"id", "created", "case", "flow", "stack", "info", "status", "stag
 _IN_COLUMNS |= {"fresh", "reused_from"}
 _OTHERS = [field for field in msgspec.structs.fields(Outcome) if field.name not in _IN_COLUMNS]
 
+
+def _default(field: msgspec.structs.FieldInfo) -> object:
+    return field.default_factory() if callable(field.default_factory) else field.default
+
+
 # The part of an outcome that seldom differs between stacks. Derived from the record, so that a
 # new field is stored without a migration.
 Details: Any = msgspec.defstruct(
     "Details",
-    [
-        (f.name, f.type, msgspec.field(default=f.default, default_factory=f.default_factory))
-        for f in _OTHERS
-    ],
+    [(field.name, field.type, _default(field)) for field in _OTHERS],
     bases=(Record,),
 )
 detail_values = attrgetter(*(field.name for field in _OTHERS))

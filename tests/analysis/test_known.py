@@ -1,0 +1,106 @@
+import pytest
+
+from harness.analysis import KnownFailures
+from harness.analysis.accepting import Accepted, entries_for, write_entries
+from harness.errors import UsageError
+from harness.records import Stage, Status
+from tests.factories import canary, failed, nightly, outcome, stack, wrong
+
+ENTRY = """# Why we live with it.
+[[failure]]
+versions = "executorch>=1.6.0,<1.7.0"
+stage = "load"
+error = "RuntimeError"
+message = "size 12 of <any> is wrong"  # pasted
+cases = ["net[*]", "op[a]"]
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "known.toml"
+
+
+def accept(file, *outcomes):
+    write_entries(file, entries_for(map(Accepted, outcomes)))
+    return KnownFailures.load(file)
+
+
+def sized(case="op[a]", **fields):
+    return failed(case, **{"message": "size 7 of x is wrong", "stage": Stage.RUN} | fields)
+
+
+def unsupported(name, flow="portable", operator=None):
+    return failed(name, flow, message=f"Operator aten.{operator or name}.default is not supported")
+
+
+def test_an_entry_covers_its_own_failure_only(file):
+    file.write_text(ENTRY)
+    known = KnownFailures.load(file)
+    for covered in (sized(), sized("net[bf16]"), sized(on=canary()), sized(on=nightly())):
+        assert known.accepting(covered)
+    for new in (
+        sized("opa"),
+        sized(on=stack("1.5.1")),
+        sized(on=stack("1.7.0")),
+        sized(message="another text"),
+        sized(stage=Stage.LOWER),
+        sized(status=Status.ERROR),
+    ):
+        assert not known.accepting(new)
+
+
+def test_an_entry_is_fixed_only_by_a_run_that_got_past_its_stage(file):
+    file.write_text(ENTRY)
+    known = KnownFailures.load(file)
+    assert known.fixed(outcome("op[a]")) == known.entries
+    assert known.fixed(outcome("op[a]", status=Status.LOWERED)) == []
+    assert known.fixed(outcome("op[a]", on=stack("1.7.0"))) == []
+
+
+def test_a_much_worse_result_is_new(file):
+    known = accept(file, wrong(error=5e-4))
+    assert known.accepting(wrong(error=2e-3))
+    assert not known.accepting(wrong(error=0.1))
+    assert not known.accepting(wrong(error=5e-4, operator="aten.mul"))
+
+
+def test_what_only_the_canary_has_is_not_accepted_on_its_release(file):
+    known = accept(file, failed(on=canary()))
+    assert known.accepting(failed(on=canary()))
+    assert not known.accepting(failed())
+
+
+def test_unsupported_operators_share_one_entry_and_stay_apart(file):
+    accept(file, *(unsupported(f"op{n}") for n in range(200)))
+    known = accept(file, unsupported("late"), unsupported("op1[fp16]", operator="op1"))
+    assert len(known.entries) == 1
+    assert len(file.read_text().splitlines()) < 220
+    assert all(known.accepting(unsupported(name)) for name in ("op7", "late"))
+    assert not known.accepting(unsupported("op7", operator="op8"))
+    assert not known.accepting(unsupported("op7", "xnnpack"))
+
+
+def test_comments_and_line_ends_are_kept(file):
+    original = f"{ENTRY}# The end.\n".replace("\n", "\r\n").encode()
+    file.write_bytes(b"\xef\xbb\xbf" + original)
+    accept(file, failed("one"))
+    known = accept(file, failed("two"))
+    assert file.read_bytes().startswith(original)
+    assert known.entries[1].cases == ("one", "two")
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (ENTRY.replace("cases", "case"), "unknown field `case`"),
+        (ENTRY.replace(">=", "=>"), "not a bound"),
+        ("version = 2\nnovelty = 1", "newer harness"),
+        ("[[failure", "not valid"),
+    ],
+)
+def test_a_faulty_file_is_refused_and_untouched(file, text, complaint):
+    file.write_text(text)
+    with pytest.raises(UsageError, match=complaint):
+        accept(file, failed())
+    assert file.read_text() == text

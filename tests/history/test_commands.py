@@ -1,0 +1,118 @@
+import json
+import sys
+import tomllib
+
+import pytest
+
+from harness.analysis import KnownFailures
+from harness.cli.main import main
+from harness.history import History
+from harness.project import BUILTIN
+from harness.records import Metrics, Stage, Status
+from tests import factories as make
+
+OLD, NEW = make.stack("1.5.1", "2.14.0"), make.stack("1.6.0")
+
+
+@pytest.fixture
+def history(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "cache"))
+    with History.open(tmp_path / "results" / "results.db") as opened:
+        yield opened
+
+
+@pytest.fixture
+def harness(monkeypatch, capsys):
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["harness", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed.err if status else printed.out
+
+    return call
+
+
+def test_diff_groups_by_cause_and_accounts_for_every_cell(history, harness):
+    history.add(*(make.outcome(case, on=OLD) for case in "abcde"), make.failed("f", on=OLD))
+    history.add(*(make.failed(case, on=NEW, message="`` @all \x1b]0;x") for case in "ab"))
+    history.add(make.outcome("c", on=NEW), make.outcome("f", on=NEW, fresh=True))
+    history.add(make.failed("d", on=NEW, info=make.info(revision="second")))
+    text = harness("diff", "1.5.1", "release")
+    assert "6 cells: regressions 2, fixes 1, unchanged 1, edited 1, only before 1" in text
+    assert "pytorch/executorch/compare/v1.5.1...v1.6.0" in text
+    assert "\x1b" not in text
+    assert "``` RuntimeError: `` @all" in harness("diff", "1.5.1", "1.6.0", "--format", "markdown")
+    groups = json.loads(harness("diff", "executorch==1.5.1", "1.6.0", "--json"))["groups"]
+    summary = [(g["kind"], len(g["changes"]), g["confirmed"]) for g in groups]
+    assert summary == [("regression", 2, False), ("fix", 1, True)]
+
+
+def test_diff_tells_of_a_timing_step_only_if_it_holds(history, harness):
+    for case, times in {"held": [1, 1, 1, 5, 5, 5], "spike": [1, 1, 1, 5, 5, 1]}.items():
+        for night, time in enumerate(times, 1):
+            metrics = Metrics(seconds={"run": time})
+            history.add(make.outcome(case, on=make.nightly(night), metrics=metrics))
+    document = json.loads(harness("diff", "nightly:2026-08-03", "nightly:2026-08-04", "--json"))
+    assert [step["case"] for step in document["slower"]] == ["held"]
+
+
+def test_show_folds_equal_stacks_and_prints_the_failure(history, harness):
+    history.add(*(make.outcome("net[a]", on=make.stack(v)) for v in ("1.4.0", "1.5.0")))
+    history.add(make.failed("net[a]", on=NEW, traceback="the frames", log="the log"))
+    text = harness("show", "net")
+    for part in ("1.4.0 to 1.5.0 (2 stacks)  passed", "failed at lower", "the frames", "the log"):
+        assert part in text
+    assert len(json.loads(harness("show", "net[a]", "--stack", "1.6.0", "--json"))["outcomes"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("show ad", "did you mean add"),
+        ("show add --flow xnpack", "it has portable"),
+        ("diff 1.6.0 9.9", "no stack '9.9'"),
+        ("diff 1.0..2.0 1.6.0", "several stacks"),
+        ("accept -k nothing", "matches"),
+        ("export results/results.db", "is a database"),
+    ],
+)
+def test_mistakes_are_named(history, harness, arguments, complaint):
+    history.add(make.outcome(on=OLD), make.outcome(on=NEW))
+    assert complaint in harness(*arguments.split(), status=2)
+
+
+def test_a_bad_file_does_not_keep_the_others_out(history, harness, tmp_path):
+    history.add(make.outcome())
+    harness("export", "data/good.jsonl")
+    (tmp_path / "data" / "bad.jsonl").write_text("{")
+    assert "bad.jsonl" in harness("import", "data", "--db", "new.db", status=2)
+    assert "passed" in harness("show", "add", "--db", "new.db")
+
+
+def test_accept_covers_failures_until_their_fix_and_never_errors(history, harness, tmp_path):
+    (tmp_path / "cases").mkdir()
+    lasting = [make.failed("lasting", on=stack) for stack in (OLD, NEW)]
+    error = make.failed("faulty", on=NEW, status=Status.ERROR, stage=Stage.EAGER)
+    history.add(*lasting, make.wrong("mended", on=OLD), make.outcome("mended", on=NEW), error)
+    assert "Left out 1 error" in harness("accept", "--issue", "a/b#1")
+    file = tmp_path / "cases" / "known.toml"
+    written = file.read_text()
+    assert {entry["error"]: entry["versions"] for entry in tomllib.loads(written)["failure"]} == {
+        "Mismatch": "executorch>=1.5.1,<1.6.0, torch>=2.14.0",
+        "RuntimeError": "executorch>=1.5.1, torch>=2.14.0",
+    }
+    assert all(KnownFailures.load(file).accepting(outcome) for outcome in lasting)
+    assert "Nothing new" in harness("accept")
+    assert file.read_text() == written
+
+
+def test_accepting_a_builtin_case_writes_into_the_project(history, harness, tmp_path):
+    case_file = next((BUILTIN / "cases").rglob("*.py")).relative_to(BUILTIN)
+    history.add(make.failed(info=make.info(path=str(case_file))))
+    harness("accept")
+    assert len(KnownFailures.load(tmp_path / "known.toml").entries) == 1
+    assert not (tmp_path / "cases").exists()
