@@ -1,0 +1,269 @@
+"""Feeds the search with outcomes until every cell has its answer."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from harness.analysis import Reading, Thresholds, change, explain, reading
+from harness.analysis.rows import Cell
+from harness.bisect.bench import Probe, duration
+from harness.bisect.blaming import name_packages
+from harness.bisect.findings import Answer, Finding, Trail, by_cause
+from harness.bisect.lab import Lab, is_flaky, is_settled
+from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, looks_left
+from harness.errors import ExitStatus
+from harness.records import Outcome, Status
+from harness.stacks import Pin
+
+
+@dataclass(frozen=True)
+class Span:
+    """What to search."""
+
+    # Oldest first.
+    pins: Sequence[Pin]
+    # Start from the last, and go back only as far as it takes.
+    open_ended: bool = False
+    # None for all that are selected.
+    cells: Collection[Cell] | None = None
+
+
+class Driver:
+    def __init__(
+        self, lab: Lab, span: Span, thresholds: Thresholds, say: Callable[[str], None]
+    ) -> None:
+        self._lab = lab
+        self._span = span
+        self._pins = span.pins
+        self._thresholds = thresholds
+        self._say = say
+        self._cells: list[Cell] = []
+        # Without a lower bound: the oldest position that concerns each cell so far.
+        self._floors: dict[Cell, int] = {}
+
+    def bisect(self, scan: bool = False, swap: bool = True) -> Answer:
+        self._survey(scan)
+        while self._narrow() or self._confirm():
+            pass
+        findings = self._findings()
+        stacks_run = len(self._lab.used)
+        if swap:
+            name_packages(self._lab, findings, self._thresholds, self._say)
+        self._store(findings, swap)
+        answer = Answer(
+            findings,
+            [self._trail(cell) for cell in self._cells],
+            [pin.name for pin in self._pins],
+            stacks_run,
+            swaps_run=len(self._lab.used) - stacks_run,
+        )
+        if shortfall := self._shortfall(answer):
+            answer.status, note = shortfall
+            answer.notes.append(note)
+        return answer
+
+    def _survey(self, scan: bool) -> None:
+        """Run the ends, which tells what cells there are, and add what history has."""
+        newest_first, wanted = self._pins[::-1], self._span.cells
+        if scan:
+            for pin, following in zip(newest_first, [*newest_first[1:], None], strict=True):
+                self._say(f"scanning {pin.name}, {self._pins.index(pin)} more to go")
+                self._lab.probe(pin, wanted, (following, wanted) if following else None)
+        elif self._span.open_ended:
+            self._probe_end(newest_first, None)
+        else:
+            self._probe_end(newest_first, (self._pins[0], wanted))
+            self._probe_end(self._pins, None)
+        records = self._lab.records.values()
+        self._cells = sorted({c for r in records for c, result in r.results.items() if result})
+        wanting = self._cells
+        for position in reversed(range(len(self._pins))) if wanting else ():
+            self._lab.recall(self._pins[position], wanting)
+            if self._span.open_ended and not scan and self._pins[position] in self._lab.records:
+                self._floors |= dict.fromkeys(wanting, position)
+                if not (wanting := [c for c in wanting if not self._search(c).boundaries()]):
+                    break
+
+    def _probe_end(self, inwards: Iterable[Pin], following: Probe | None) -> None:
+        for pin in inwards:
+            self._say(f"checking {pin.name}")
+            if not (reason := self._lab.probe(pin, self._span.cells, following).unusable):
+                return
+            self._say(f"stepping round {pin.name}: {reason}")
+
+    def _narrow(self) -> bool:
+        searches = {cell: self._search(cell) for cell in self._steady_cells()}
+        doubts = {cell: search.doubts() for cell, search in searches.items()}
+        if (position := self._choose(doubts)) is None:
+            return False
+        pin, cells = self._pins[position], _asking(doubts, position)
+        self._say(self._progress(doubts, pin))
+        following = self._guess({c: searches[c] for c in doubts if doubts[c]}, position, cells)
+        if reason := self._lab.probe(pin, cells, following).unusable:
+            self._say(f"stepping round {pin.name}: {reason}")
+        for cell in self._floors.keys() & cells:
+            self._floors[cell] = min(self._floors[cell], position)
+        return True
+
+    def _choose(self, doubts: dict[Cell, list[Doubt]]) -> int | None:
+        records = self._lab.records
+        return choose(
+            (doubt for own in doubts.values() for doubt in own),
+            ready=lambda position: self._lab.is_ready(self._pins[position]),
+            broken=[i for i, p in enumerate(self._pins) if p in records and records[p].unusable],
+        )
+
+    def _guess(
+        self, searches: dict[Cell, Search[Outcome]], position: int, cells: Collection[Cell]
+    ) -> Probe | None:
+        """The probe after this one, if each cell gives what the nearest tested stack gave."""
+        doubts = {}
+        for cell, search in searches.items():
+            if cell in cells:
+                nearest = min(search.tested, key=lambda p: abs(p - position), default=None)
+                likely = Unknown.ABSENT if nearest is None else search.seen[nearest]
+                search = dataclasses.replace(search, seen={**search.seen, position: likely})
+            doubts[cell] = search.doubts()
+        following = self._choose(doubts)
+        return None if following is None else (self._pins[following], _asking(doubts, following))
+
+    def _progress(self, doubts: dict[Cell, list[Doubt]], pin: Pin) -> str:
+        every = [doubt for own in doubts.values() for doubt in own]
+        first = self._pins[max(min(doubt[0] for doubt in every) - 1, 0)]
+        last = self._pins[min(max(doubt[-1] for doubt in every) + 1, len(self._pins) - 1)]
+        return (
+            f"{first.name}..{last.name}: trying {pin.name} (cells in doubt: "
+            f"{sum(map(bool, doubts.values()))}, steps left: about {looks_left(every)})"
+        )
+
+    def _confirm(self) -> bool:
+        """One cell of each cause, on both sides. If it is overruled, the next takes its place."""
+        causes = by_cause(self._findings())
+        cheapest = [min(map(self._unconfirmed, group), key=self._cost) for group in causes]
+        wanted = [run for runs in cheapest for run in runs]
+        if wanted:
+            names = ", ".join(dict.fromkeys(pin.name for pin, _ in wanted))
+            self._say(f"confirming in fresh processes on {names}")
+            self._lab.confirm(wanted)
+        return bool(wanted)
+
+    def _unconfirmed(self, finding: Finding) -> list[tuple[Pin, Cell]]:
+        records, cell = self._lab.records, finding.cell
+        return [(pin, cell) for pin in finding.pins if not is_settled(records[pin], cell)]
+
+    def _cost(self, runs: Collection[tuple[Pin, Cell]]) -> tuple[int, float]:
+        return len(runs), sum(duration(r) for run in runs if (r := self._lab.result(*run)))
+
+    def _steady_cells(self) -> list[Cell]:
+        """A flaky cell is not searched further: chance would put a boundary somewhere."""
+        return [cell for cell in self._cells if not self._flaky_on(cell)]
+
+    def _flaky_on(self, cell: Cell) -> str | None:
+        results = ((pin, self._lab.result(pin, cell)) for pin in self._lab.records)
+        return next((pin.name for pin, result in results if result and is_flaky(result)), None)
+
+    def _search(self, cell: Cell) -> Search[Outcome]:
+        seen = {
+            position: found if isinstance(found, Outcome) else found[0]
+            for position, found in self._observations(cell).items()
+        }
+        return Search(len(self._pins), seen, self._differ, self._span.open_ended)
+
+    def _differ(self, before: Outcome, after: Outcome) -> bool:
+        return change(before, after, self._thresholds) is not None
+
+    def _observations(self, cell: Cell) -> dict[int, Outcome | tuple[Unknown, str]]:
+        """Oldest first."""
+        found: dict[int, Outcome | tuple[Unknown, str]] = {}
+        newest: Outcome | None = None
+        for position in reversed(range(self._floors.get(cell, 0), len(self._pins))):
+            record = self._lab.records.get(self._pins[position])
+            if record is None:
+                continue
+            if result := record.results.get(cell):
+                found[position] = _no_verdict(result.outcome, newest) or result.outcome
+                if newest is None and found[position] is result.outcome:
+                    newest = result.outcome
+            elif record.unusable:
+                found[position] = Unknown.BROKEN, record.unusable
+            elif record.complete or cell in record.results:
+                found[position] = Unknown.ABSENT, "no such case on this stack"
+        return dict(reversed(found.items()))
+
+    def _findings(self) -> list[Finding]:
+        located = []
+        for cell in self._steady_cells():
+            search = self._search(cell)
+            located += [(b.after, self._finding(cell, search, b)) for b in search.boundaries()]
+        return [finding for _, finding in sorted(located, key=lambda pair: pair[0])]
+
+    def _finding(self, cell: Cell, search: Search[Outcome], boundary: Boundary) -> Finding:
+        tested, pins = search.tested, (self._pins[boundary.before], self._pins[boundary.after])
+        found = change(tested[boundary.reference], tested[boundary.after], self._thresholds)
+        assert found is not None
+        untested = {
+            self._pins[position].name: observed[1]
+            for position, observed in self._observations(cell).items()
+            if boundary.before < position < boundary.after and not isinstance(observed, Outcome)
+        }
+        crept = boundary.reference != boundary.before
+        before, after = map(self._lab.bench.stacks.identify, pins)
+        since = self._pins[boundary.reference].name if crept else None
+        return Finding(found, pins, before, after, untested, since)
+
+    def _trail(self, cell: Cell) -> Trail:
+        seen = {
+            self._pins[position].name: found if isinstance(found, Outcome) else found[1]
+            for position, found in self._observations(cell).items()
+        }
+        return Trail(cell, seen, self._flaky_on(cell))
+
+    def _store(self, findings: list[Finding], swapped: bool) -> None:
+        history = self._lab.bench.history
+        # A bisect without swaps must not hide the package that an earlier one named.
+        kept = [] if swapped else history.bisections()
+        places = {((b.case, b.flow), b.before.key, b.after.key) for b in kept}
+        for finding in findings:
+            if (finding.cell, finding.before.key, finding.after.key) not in places:
+                history.add_bisection(finding.bisection())
+
+    def _shortfall(self, answer: Answer) -> tuple[ExitStatus, str] | None:
+        records = {pin.name: record for pin, record in self._lab.records.items()}
+        for finding in answer.findings:
+            for name, reason in finding.untested.items():
+                result = records[name].results.get(finding.cell)
+                if records[name].transient or (result and _is_machine_fault(result.outcome)):
+                    return ExitStatus.INCOMPLETE, f"{name} might narrow the range: {reason}"
+        if answer.findings or any(trail.flaky_on for trail in answer.trails):
+            return None
+        for pin in self._pins[-1:] if self._span.open_ended else (self._pins[0], self._pins[-1]):
+            if reason := records[pin.name].unusable:
+                return ExitStatus.INCOMPLETE, f"{pin.name}, an end of the range: {reason}"
+        outcomes = [r.outcome for rec in records.values() for r in rec.results.values() if r]
+        judged = [outcome for outcome in outcomes if outcome.status is not Status.SKIPPED]
+        if fault := next(filter(_is_machine_fault, judged), None):
+            return ExitStatus.INCOMPLETE, f"{fault.stack.name}: {explain(fault).cause}"
+        if judged and all(outcome.status is Status.ERROR for outcome in judged):
+            return ExitStatus.USAGE, f"{judged[0].case} is faulty: {explain(judged[0]).cause}"
+        if not answer.unchanged:
+            return ExitStatus.INCOMPLETE, "no cell could be tested on two stacks"
+        return None
+
+
+def _asking(doubts: dict[Cell, list[Doubt]], position: int) -> list[Cell]:
+    return [cell for cell, own in doubts.items() if any(position in doubt for doubt in own)]
+
+
+def _no_verdict(outcome: Outcome, newest: Outcome | None) -> tuple[Unknown, str] | None:
+    if outcome.status is Status.SKIPPED:
+        return Unknown.ABSENT, f"skipped: {'; '.join(outcome.notes)}"
+    if reading(outcome) is Reading.NOTHING:
+        kind = Unknown.BROKEN if _is_machine_fault(outcome) else Unknown.ABSENT
+        return kind, f"error: {explain(outcome).cause}"
+    if newest and not outcome.info.same_series(newest.info):
+        return Unknown.ABSENT, "the case of this name is another on this stack"
+    return None
+
+
+def _is_machine_fault(outcome: Outcome) -> bool:
+    return outcome.status is Status.ERROR and outcome.reuse_key is None

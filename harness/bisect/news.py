@@ -1,0 +1,79 @@
+"""The confirmed regressions of one stored stack that no bisect has looked into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis import Bisection, Change, ChangeKind, Thresholds, settle_cells
+from harness.analysis.sweep import timelines
+from harness.bisect.driver import Span
+from harness.bisect.spans import Filter, leading_to, one_stack, selecting_flow
+from harness.history import History
+from harness.records import Stack
+from harness.runner.selection import Selection
+from harness.stacks import Stacks
+
+# One cause can break hundreds of cells, and a few of them locate it as well as all.
+_CELLS_PER_CAUSE = 3
+
+
+@dataclass(frozen=True)
+class News:
+    # A few cells for each cause that is taken up.
+    changes: list[Change]
+    # Causes over the cap.
+    left_out: int
+
+    def span(self, stacks: Stacks) -> Span:
+        last = one_stack(stacks, self.changes[0].after.stack.name, "--to")
+        pins = leading_to(stacks, last)
+        earlier = {found.before.stack.name for found in self.changes}
+        start = next((i for i, pin in enumerate(pins) if pin.name in earlier), None)
+        cells = [found.after.cell for found in self.changes]
+        return Span(pins[start:], open_ended=start is None, cells=cells)
+
+    def selection(self, given: Selection, root: Path) -> Selection:
+        """Only their files, since listing a generated suite takes a run on every stack."""
+        outcomes = [found.after for found in self.changes]
+        files = {root / Path(outcome.info.path).expanduser() for outcome in outcomes}
+        paths = tuple(sorted(files)) if all(map(Path.is_file, files)) else given.paths
+        flows = {selecting_flow(outcome.flow) for outcome in outcomes}
+        return Selection(paths, tuple(sorted(filter(None, flows))), everything=True)
+
+
+def news(
+    history: History, stack: Stack, selected: Filter, thresholds: Thresholds, most_causes: int
+) -> News:
+    """The causes that break most cells come first."""
+    groups = [
+        group
+        for timeline in timelines(history, thresholds)
+        for night in timeline.nights
+        if timeline.lane == stack.lane and night.stack.key == stack.key
+        for group in night.groups
+        if group.kind is ChangeKind.REGRESSION and group.confirmed
+    ]
+    done = [found for found in history.bisections() if found.package or found.undecided]
+    cells = [cell for group in groups for cell in group.cells]
+    verdicts = settle_cells(history.outcomes(stack, cells=cells))
+
+    def cost(found: Change) -> tuple[bool, float]:
+        return not verdicts[found.after.cell].confirmed, sum(found.after.metrics.seconds.values())
+
+    causes = [
+        sorted(chosen, key=cost)[:_CELLS_PER_CAUSE]
+        for group in groups
+        if (chosen := [found for found in group.changes if selected(found.after)])
+        and not any(_explains(bisection, found) for bisection in done for found in chosen)
+    ]
+    taken = [found for cause in causes[:most_causes] for found in cause]
+    return News(taken, len(causes[most_causes:]))
+
+
+def _explains(bisection: Bisection, found: Change) -> bool:
+    before, after, located = found.before.stack, found.after.stack, bisection.after
+    return (
+        (bisection.case, bisection.flow) == found.after.cell
+        and (located.lane, located.platform) == (after.lane, after.platform)
+        and located.order <= after.order
+        and (before.lane != after.lane or before.order < located.order)
+    )

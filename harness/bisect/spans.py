@@ -1,0 +1,80 @@
+"""Decides which stacks to search, from the command line and the history."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.analysis.old_files import parse_flow
+from harness.bisect.driver import Span
+from harness.errors import UsageError
+from harness.history import History
+from harness.records import Lane, Outcome, Stack
+from harness.runner.flows import SCRIPT
+from harness.runner.selection import Selection
+from harness.stacks import Pin, Stacks
+
+Filter = Callable[[Outcome], bool]
+
+
+def selecting_flow(flow: str) -> str | None:
+    """The `--flow` that selects a cell of this flow. A script's own verdict needs none."""
+    old_file = parse_flow(flow)
+    return old_file[0] if old_file else None if flow == SCRIPT.name else flow
+
+
+def selected_by(selection: Selection, root: Path) -> Filter:
+    """Whether a stored outcome is of a selected cell. Needs no stack."""
+    paths = [path.resolve() for path in selection.paths]
+
+    def is_selected(outcome: Outcome) -> bool:
+        file = root / Path(outcome.info.path).expanduser()
+        return (
+            (not paths or any(map(file.is_relative_to, paths)))
+            and (not selection.flows or selecting_flow(outcome.flow) in selection.flows)
+            and selection.matches(outcome.case, outcome.flow, outcome.info.tags, file)
+        )
+
+    return is_selected
+
+
+def newest_stored(history: History, lane: Lane | None, selected: Filter) -> Stack | None:
+    """The newest stack with a selected outcome, in `lane` or else in the lane last run."""
+
+    def has_selected(stack: Stack) -> bool:
+        return any(map(selected, history.outcomes(stack)))
+
+    if lane is None:
+        lane = next((s.lane for s in history.recently_used() if s.lane and has_selected(s)), None)
+    stacks = reversed(history.stacks()) if lane else ()
+    return next((stack for stack in stacks if stack.lane == lane and has_selected(stack)), None)
+
+
+def one_stack(stacks: Stacks, spec: str, option: str) -> Pin:
+    pins = stacks.resolve(spec)
+    if len(pins) != 1:
+        raise UsageError(f"{option} takes one stack, and {spec} names {len(pins)}")
+    return pins[0]
+
+
+def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> Span:
+    if first == last:
+        raise UsageError(f"--from and --to are both {last.name}")
+    if first and (first.lane, last.lane) != (Lane.RELEASE, Lane.CANARY):
+        return Span(stacks.between(first, last))
+    pins = leading_to(stacks, last)
+    if first is None:
+        if len(pins) == 1:
+            raise UsageError(f"no stack comes before {last.name}")
+        return Span(pins, open_ended=True)
+    if first not in pins:
+        raise UsageError(f"{first.name} is newer than {last.name}; put the older one first")
+    return Span(pins[pins.index(first) :])
+
+
+def leading_to(stacks: Stacks, last: Pin) -> list[Pin]:
+    """A canary follows the release that it is built on."""
+    if last.lane is not Lane.CANARY:
+        return [*stacks.earlier(last), last]
+    base = last.name.partition(",")[0]
+    (release,) = stacks.resolve(base)
+    canaries = [pin for pin in stacks.earlier(last) if pin.name.startswith(f"{base},")]
+    return [*stacks.earlier(release), release, *canaries, last]

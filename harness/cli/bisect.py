@@ -1,0 +1,161 @@
+"""`harness bisect`."""
+
+import sys
+from contextlib import closing, redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from harness.analysis import Thresholds, find_stacks
+from harness.bisect import spans, text
+from harness.bisect.bench import Bench
+from harness.bisect.driver import Driver, Span
+from harness.bisect.findings import Answer
+from harness.bisect.lab import Lab
+from harness.bisect.news import News, news
+from harness.cli import options
+from harness.cli.text import show, show_json
+from harness.errors import UsageError
+from harness.history import History
+from harness.project import Project
+from harness.records import Lane
+from harness.runner.engine import Engine
+from harness.runner.progress import Visible
+from harness.runner.selection import Selection
+from harness.stacks import Stacks
+from harness.stacks.settings import Context
+
+
+def command(
+    paths: options.Paths = None,
+    first: Annotated[
+        str | None,
+        Option("--from", metavar="S", help="The older end. Default: step back until it differs."),
+    ] = None,
+    last: Annotated[
+        str | None, Option("--to", metavar="S", help="The newer end. Default: from the history.")
+    ] = None,
+    lane: Annotated[
+        Lane | None, Option(help="Where to find the default --to. Default: the lane last run.")
+    ] = None,
+    new: Annotated[
+        bool, Option("--new", help="The confirmed regressions of the newest stored stack.")
+    ] = False,
+    max_causes: Annotated[
+        int, Option(metavar="N", min=1, help="With --new, take up at most this many causes.")
+    ] = 3,
+    flow: options.Flows = None,
+    keyword: options.Keyword = "",
+    tag: options.Tags = None,
+    everything: options.Everything = False,
+    scan: Annotated[bool, Option("--scan", help="Run every stack in the range.")] = False,
+    swap: Annotated[bool, Option(help="Name the package, by running mixed stacks.")] = True,
+    workers: options.Workers = None,
+    timeout: options.Timeout = None,
+    markdown: Annotated[
+        Path | None, Option(metavar="FILE", dir_okay=False, help="Also write the issue text here.")
+    ] = None,
+    db: options.Database = None,
+    json: options.Json = False,
+) -> None:
+    """Find the build and the package that changed an outcome.
+
+    Exit status: 0 it reached an answer; 2 bad usage or a faulty case; 3 the work is incomplete.
+    """
+    if new and first:
+        raise UsageError("--new takes its bounds from the history, so it cannot have --from")
+    if lane and (first or last):
+        raise UsageError("--lane stands in for the bounds, so it cannot have --from or --to")
+    if markdown:
+        markdown.parent.mkdir(parents=True, exist_ok=True)
+    project = Project.find()
+    thresholds = project.table("changes", Thresholds)
+    selection = Selection(
+        tuple(paths or ()), tuple(flow or ()), keyword, tuple(tag or ()), everything
+    )
+    with History.open(db or project.database) as history:
+        engine = Engine(project, history, selection, timeout=timeout)
+        selected = spans.selected_by(selection, project.root)
+        span, notes = None, []
+        if not new:
+            span = _span(engine.stacks, history, first, last, lane, selected)
+        elif found := _news(project, history, last, lane, selected, max_causes):
+            span = found.span(engine.stacks)
+            engine = Engine(
+                project, history, found.selection(selection, project.root), timeout=timeout
+            )
+            if found.left_out:
+                notes.append(
+                    f"causes over --max-causes, which another run takes up: {found.left_out}"
+                )
+        answer = _bisect(engine, span, thresholds, workers, scan, swap) if span else Answer()
+    answer.notes += notes
+    _print(answer, markdown, json)
+    raise typer.Exit(answer.status)
+
+
+def _span(
+    stacks: Stacks,
+    history: History,
+    first: str | None,
+    last: str | None,
+    lane: Lane | None,
+    selected: spans.Filter,
+) -> Span:
+    older = spans.one_stack(stacks, first, "--from") if first else None
+    if not last and older:
+        last = older.lane or older.name
+    elif not last:
+        stored = spans.newest_stored(history, lane, selected)
+        last = stored.name if stored else lane or Lane.RELEASE
+    return spans.span_of(stacks, older, spans.one_stack(stacks, last, "--to"))
+
+
+def _news(
+    project: Project,
+    history: History,
+    last: str | None,
+    lane: Lane | None,
+    selected: spans.Filter,
+    most_causes: int,
+) -> News | None:
+    # What another platform's runs show cannot be bisected on this one.
+    platform = Context.of(project).platform
+    if last:
+        stack = find_stacks(last, [s for s in history.stacks() if s.platform == platform])[-1]
+    elif stored := spans.newest_stored(
+        history, lane, lambda outcome: outcome.stack.platform == platform and selected(outcome)
+    ):
+        stack = stored
+    else:
+        return None
+    found = news(history, stack, selected, project.table("changes", Thresholds), most_causes)
+    return found if found.changes else None
+
+
+def _bisect(
+    engine: Engine, span: Span, thresholds: Thresholds, workers: int | None, scan: bool, swap: bool
+) -> Answer:
+    with closing(Bench(engine, workers, Visible())) as bench:
+        lab = Lab(bench)
+        answer = Driver(lab, span, thresholds, _say).bisect(scan, swap)
+    if not answer.trails and not all(record.unusable for record in lab.records.values()):
+        raise engine.nothing_matched()
+    return answer
+
+
+def _say(line: str) -> None:
+    with redirect_stdout(sys.stderr):
+        show([f"bisect: {line}"])
+
+
+def _print(answer: Answer, markdown: Path | None, json: bool) -> None:
+    issue = text.render(answer) if answer.stacks else "No new confirmed regression.\n"
+    with redirect_stdout(sys.stderr if json else sys.stdout):
+        show(issue.splitlines())
+    if json:
+        show_json(answer.document())
+    if markdown:
+        markdown.write_text(issue, encoding="utf-8")

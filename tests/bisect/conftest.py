@@ -1,0 +1,17 @@
+import functools
+
+import pytest
+
+from harness.history import History
+from tests.bisect.fake_bench import FakeBench
+
+
+@pytest.fixture
+def history(tmp_path):
+    with History.open(tmp_path / "results.db") as opened:
+        yield opened
+
+
+@pytest.fixture
+def lane(history):
+    return functools.partial(FakeBench, history)

@@ -1,0 +1,88 @@
+"""Where the bounds and the cells come from."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.analysis import Thresholds
+from harness.bisect import spans
+from harness.bisect.driver import Driver
+from harness.bisect.lab import Lab
+from harness.bisect.news import news
+from harness.errors import UsageError
+from harness.project import Project
+from harness.records import Lane
+from harness.runner.selection import Selection
+from harness.stacks import Stacks
+from tests import factories as make
+from tests.bisect.fake_bench import letters, name
+from tests.runner.cli import ROOT, Scratch
+
+
+def everything(outcome):
+    return True
+
+
+def test_new_takes_confirmed_regressions_widest_first_and_each_once(lane, history):
+    cases = {f"wide{i}": letters("...AAA") for i in range(5)}
+    others = {"narrow": "....BB", "unconfirmed": ".....C", "fixed": "DDD...", "old": "EEEEEE"}
+    bench = lane(6, **cases, **{case: letters(text) for case, text in others.items()})
+    for pin in (bench.pins[1], bench.pins[5]):
+        bench.run(pin, None)
+    bench.run_fresh({bench.pins[5]: [(c, "portable") for c in ("wide4", "narrow", "fixed", "old")]})
+
+    def bisect_next():
+        new = news(history, make.nightly(6), everything, Thresholds(), most_causes=1)
+        span = new.span(bench)
+        assert span.pins == bench.pins[1:]
+        answer = Driver(Lab(bench), span, Thresholds(), print).bisect()
+        return new.left_out, {(f.cell[0], f.after.name) for f in answer.findings}
+
+    assert bisect_next() == (1, {(case, name(4)) for case in ("wide0", "wide1", "wide4")})
+    assert bisect_next() == (0, {("narrow", name(5))})
+    assert news(history, make.nightly(6), everything, Thresholds(), 1).changes == []
+
+
+def test_the_default_end_is_the_newest_stack_that_ran_the_selection(history):
+    history.add(
+        make.outcome("a", on=make.stack("1.5.1")),
+        make.outcome("a", on=make.nightly(5)),
+        make.outcome("a", on=make.nightly(2)),
+        make.outcome("b", on=make.stack("1.6.0")),
+    )
+    assert spans.newest_stored(history, None, lambda o: o.case == "a").name == name(5)
+    assert spans.newest_stored(history, Lane.RELEASE, lambda o: o.case == "a").name == "1.5.1"
+    assert spans.newest_stored(history, Lane.CANARY, everything) is None
+
+
+@pytest.mark.parametrize(
+    ("selection", "is_selected"),
+    [
+        (Selection(paths=(Path("/project/cases"),), keyword="gelu"), True),
+        (Selection(paths=(Path("/project/other"),)), False),
+        (Selection(flows=("xnnpack",)), False),
+        (Selection(keyword="relu"), False),
+    ],
+)
+def test_stored_outcomes_are_selected_as_cells_are(selection, is_selected):
+    assert spans.selected_by(selection, Path("/project"))(make.outcome("gelu")) is is_selected
+
+
+def test_a_canary_follows_its_release():
+    stacks = Stacks(Project.find(ROOT))
+    canary = "executorch==1.6.0,torch==2.16.0"
+    first, last = (spans.one_stack(stacks, spec, "--to") for spec in ("1.5.1", canary))
+    assert [pin.name for pin in spans.span_of(stacks, first, last).pins] == [
+        "1.5.1",
+        "1.6.0",
+        canary,
+    ]
+    with pytest.raises(UsageError, match="both"):
+        spans.span_of(stacks, first, first)
+
+
+def test_new_with_nothing_to_do_succeeds(tmp_path):
+    scratch = Scratch(tmp_path)
+    ran = scratch.harness("bisect", "--new", "--lane", "nightly", "--json", "--markdown", "a/b.md")
+    assert (ran.code, '"changes": []' in ran.out) == (0, True), ran.err
+    assert (tmp_path / "a/b.md").read_text() == "No new confirmed regression.\n"
