@@ -1,0 +1,89 @@
+"""`harness repro`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from harness.analysis import explain
+from harness.cli import options
+from harness.errors import ExitStatus
+from harness.history import History
+from harness.project import Project
+from harness.repro import folder
+from harness.repro.reproduce import Reproduction
+from harness.repro.target import Request, failing_cell
+
+
+def command(
+    case: Annotated[str, Argument(metavar="CASE", help="A case's name, a script or a .pt2 file.")],
+    paths: options.Paths = None,
+    flow: Annotated[
+        str | None, Option(metavar="F", help="Default: the one flow that fails.")
+    ] = None,
+    stack: Annotated[
+        str | None, Option(metavar="S", help="Default: the newest with a stored failure.")
+    ] = None,
+    python: Annotated[
+        Path | None, Option(metavar="EXE", help="Use this environment as it is.")
+    ] = None,
+    shrink: Annotated[
+        bool, Option("--shrink", help="Cut the graph down to the operators that fail.")
+    ] = False,
+    budget: Annotated[
+        float, Option(metavar="SECONDS", min=0.001, help="Time allowed for shrinking.")
+    ] = 200,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: a folder in results/repro/.")
+    ] = None,
+    timeout: options.Timeout = None,
+    db: options.Database = None,
+    json: options.Json = False,
+) -> None:
+    """Write a verified standalone script and issue text for a failure.
+
+    Exit status: 0 the script shows the same failure; 1 it does not; 2 bad usage, nothing fails,
+    or no script can be written; 3 the work is incomplete.
+    """
+    project = Project.find()
+    if out:
+        folder.earlier_files(out)
+    request = Request(case, tuple(paths or ()), flow, stack, python, timeout)
+    with (
+        History.open(db or project.database) as history,
+        failing_cell(project, history, request) as (bench, outcome, pin),
+    ):
+        _tell(f"{outcome.case} on {outcome.flow}, {pin.name}: {explain(outcome).cause}")
+        out = out or project.results / "repro" / folder.default_name(outcome)
+        reproduction = Reproduction(project, history, bench, outcome, pin, _tell)
+        summary = reproduction.write(out, budget if shrink else None)
+    print(_describe(summary, out), file=sys.stderr if json else sys.stdout)
+    if json:
+        print(msgspec.json.encode(msgspec.to_builtins(summary) | {"folder": str(out)}).decode())
+    raise typer.Exit(ExitStatus.OK if summary.verified else ExitStatus.FAILURES)
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _describe(summary: folder.Summary, out: Path) -> str:
+    lines = [""]
+    if summary.operators is not None:
+        names = ", ".join(dict.fromkeys(summary.operators))
+        lines.append(
+            f"Shrunk from {summary.operators_before} operators to {len(summary.operators)}: {names}"
+        )
+    if summary.first_diverging:
+        lines.append(f"The first operator that diverges is {summary.first_diverging}.")
+    if summary.verified:
+        lines.append(f"Verified: the script shows the same failure ({summary.script_fingerprint}).")
+    else:
+        lines.append(f"NOT verified: the script does not show the failure {summary.fingerprint}.")
+    lines.append(f"Script: {out / 'repro.py'}")
+    lines.append(f"Issue:  {out / 'issue.md'}, for {summary.repository}")
+    lines.append(f"Title:  {summary.title}")
+    return "\n".join(lines)

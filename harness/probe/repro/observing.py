@@ -1,0 +1,188 @@
+"""Runs a flow, keeps what it makes on the way, and tells what a script needs in order to repeat it.
+
+Each fact is told as soon as it is known, since the flow may well crash.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from harness import Call, Case
+from harness.probe import channel, compat, graphs, loading, values
+from harness.probe.comparison.judge import Judge
+from harness.probe.comparison.standard import Finding, Output, Standard
+from harness.probe.flows import Flow
+from harness.probe.flows.compiled import Compiled
+from harness.probe.repro import artifacts
+from harness.probe.repro.recipe import Recipe
+from harness.probe.repro.spelling import Code, Unspellable, export_switches, spell, try_spell
+from harness.probe.runtime import Signature
+from harness.probe.trial import Programs, Trial
+
+_MOST_POSITIONS = 16
+
+
+def tell_builder(file: Path, case: str) -> None:
+    """Which function builds the case, if source can name it and its arguments."""
+    builder: Any = loading.load_cases(file)[1][case]
+    args, keywords = [], {}
+    while isinstance(builder, functools.partial):
+        args, keywords = [*builder.args, *args], builder.keywords | keywords
+        builder = builder.func
+    if getattr(builder, "__qualname__", "").isidentifier():
+        with contextlib.suppress(Unspellable):
+            channel.tell(
+                builder={
+                    "file": builder.__code__.co_filename,
+                    "name": builder.__name__,
+                    "args": [spell(value) for value in args],
+                    "keywords": {name: spell(value) for name, value in keywords.items()},
+                }
+            )
+
+
+def observe(flow: Flow, trial: Trial, folder: Path) -> str:
+    _tell_case(trial)
+    try:
+        channel.tell(recipe=_recipe(flow, trial.case))
+    except Unspellable as error:
+        channel.tell(refusal=f"the flow {flow.name} cannot be written as a script: {error}")
+    lower, judge = flow.lower, trial.judge
+
+    def watched_lower(programs: Programs, case: Case) -> Any:
+        _tell_calls(trial)
+        channel.tell(quantized_kernels=graphs.is_quantized(graphs.operators_in(programs)))
+        channel.tell(
+            single_valued=[n for n, p in programs.items() if p.call_spec.out_spec.is_leaf()]
+        )
+        artifacts.write_graphs(folder / "exported.txt", programs)
+        with artifacts.partitioners_reasons() as reasons:
+            edge = lower(programs, case)
+        lowered = {name: edge.exported_program(name) for name in programs}
+        artifacts.write_graphs(folder / "edge.txt", lowered)
+        artifacts.write_delegation(folder / "delegation.md", lowered, reasons)
+        channel.tell(mutated={name: Signature.of(p).mutated for name, p in lowered.items()})
+        return edge
+
+    def watched_judge(precision: str | None) -> Judge:
+        return _Witness(judge(precision)._standard)
+
+    vars(flow)["lower"], vars(trial)["judge"] = watched_lower, watched_judge
+    return flow.execute(trial, folder)
+
+
+def _recipe(flow: Flow, case: Case) -> dict[str, Any]:
+    recipe, kind = Recipe(flow, case), type(flow)
+    if kind.execute not in (Flow.execute, Compiled.execute) or kind.make is not Flow.make:
+        raise Unspellable("it replaces `execute` or `make`")
+    steps = {"start": "self.__init__()"} if kind.__init__ is not object.__init__ else {}
+    if isinstance(flow, Compiled):
+        steps |= {"device": "self.device()", "backend": "self.backend"}
+    else:
+        steps |= {"lower": "self.lower(programs, case)", "serialize": "self.serialize(edge, case)"}
+        if kind.export is not Flow.export:
+            steps["export"] = "self.export(programs)"
+        if not flow.shares_export and flow.quantizer(case) is not None:
+            steps |= {"quantizer": "self.quantizer(case)", "pt2e": "compat.pt2e()"}
+            steps["capture"] = f"torch.export.{compat.quantization_export_name()}"
+            if kind.calibration is not Flow.calibration:
+                steps["calibration"] = "self.calibration(case)"
+    return {
+        "steps": {name: recipe.expression(text) for name, text in steps.items()},
+        "imports": recipe.imports,
+        "functions": list(recipe.functions.values()),
+        "globals": recipe.globals,
+    }
+
+
+def _tell_case(trial: Trial) -> None:
+    case = trial.case
+    _tell_calls(trial)
+    channel.tell(
+        strict=case.strict,
+        dynamic=case.dynamic_shapes is not None,
+        has_context=case.export_context is not contextlib.nullcontext,
+        switches=export_switches(case),
+        is_traced=isinstance(case.model, torch.fx.GraphModule),
+        has_buffers=any(True for _ in case.model.buffers()),
+        mutated_buffers=sorted(trial.eager.mutated_buffers()),
+        has_attention=any(isinstance(m, torch.nn.MultiheadAttention) for m in case.model.modules()),
+    )
+
+
+def _tell_calls(trial: Trial) -> None:
+    own, reference = len(trial.case.calls), trial.reference
+    written_as_call = [False, *(isinstance(call, Call) for call in trial.case.then)]
+    channel.tell(
+        made_calls=[
+            {
+                "method": call.method,
+                "has_kwargs": bool(call.kwargs),
+                "is_flat": all(pytree.tree_structure(arg).is_leaf() for arg in call.args),
+                "is_object": index < own and written_as_call[index],
+                "derived": _derivation(call, reference.calls[0]) if index >= own else None,
+                "outputs": list(answer),
+            }
+            for index, (call, answer) in enumerate(
+                zip(reference.calls, reference.answers, strict=True)
+            )
+        ]
+    )
+
+
+def _derivation(call: Call, example: Call) -> list[str | None]:
+    """Source for the args and kwargs of a call that the harness made from the example."""
+    sources = []
+    for root, tree, original in (
+        ("args", call.args, example.args),
+        ("kwargs", dict(call.kwargs), dict(example.kwargs)),
+    ):
+        leaves, structure = pytree.tree_flatten_with_path(original)
+        parts = []
+        for (path, was), leaf in zip(leaves, pytree.tree_leaves(tree), strict=True):
+            text = root + pytree.keystr(path)
+            resized = isinstance(leaf, torch.Tensor) and leaf.shape != was.shape
+            parts.append(Code(f"_resize({text}, {list(leaf.shape)})" if resized else text))
+        sources.append(try_spell(pytree.tree_unflatten(parts, structure)))
+    return sources
+
+
+class _Witness(Judge):
+    """Tells which call is being made, and the tolerance of an output that misses it."""
+
+    def __init__(self, standard: Standard) -> None:
+        super().__init__(standard)
+        examine = standard.examine
+
+        def watched(output: Output) -> Finding:
+            finding = examine(output)
+            if finding.wrong.any():
+                only_order = standard.origin(output.call, output.path).only_order
+                channel.tell(comparison=_comparison(finding) | {"in_any_order": only_order})
+            return finding
+
+        vars(standard)["examine"] = watched
+
+    def check(self, index: int, program: Any, stage: str = "run") -> None:
+        channel.tell(last_call=index)
+        super().check(index, program, stage)
+
+
+def _comparison(finding: Finding) -> dict[str, Any]:
+    """What is allowed is linear in the expected magnitude, so two elements give its line."""
+    usable = finding.counted & finding.expected.isfinite()
+    sizes, allowed = values.dense(finding.expected)[usable].abs(), finding.allowed[usable]
+    rtol = atol = 0.0
+    if sizes.numel():
+        low, high = sizes.argmin(), sizes.argmax()
+        if sizes[high] > sizes[low]:
+            rtol = float((allowed[high] - allowed[low]) / (sizes[high] - sizes[low]))
+        atol = max(float(allowed[low] - rtol * sizes[low]), 0.0)
+    wrong = finding.wrong.flatten().nonzero().flatten()[:_MOST_POSITIONS].tolist()
+    return {"rtol": rtol, "atol": atol, "positions": [] if finding.counted.all() else wrong}

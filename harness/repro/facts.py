@@ -1,0 +1,67 @@
+"""What the stack tells of a cell, so that a script can repeat it. See harness.probe.repro."""
+
+from msgspec import Struct
+
+
+class Unwritable(Exception):
+    """One way of writing the script does not apply. The message says why."""
+
+
+class Builder(Struct, frozen=True):
+    """The function that builds a case, with its arguments as source."""
+
+    file: str
+    name: str
+    args: list[str]
+    keywords: dict[str, str]
+
+
+class Recipe(Struct, frozen=True):
+    # An expression for each step that the flow has, and what those need.
+    steps: dict[str, str]
+    imports: list[str]
+    functions: list[str]
+    globals: list[tuple[str, str]]
+
+
+class MadeCall(Struct, frozen=True):
+    method: str
+    has_kwargs: bool
+    # No input is a container.
+    is_flat: bool
+    # The case wrote it as a `Call` rather than a tuple.
+    is_object: bool
+    # Source for its args and kwargs, if the harness made it from the example.
+    derived: tuple[str | None, str | None] | None
+    outputs: list[str]
+
+
+class Comparison(Struct, frozen=True):
+    rtol: float = 0.0
+    atol: float = 0.0
+    # Where some elements are unspecified: a few wrong ones that are not.
+    positions: list[int] = []
+    in_any_order: bool = False
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    builder: Builder | None = None
+    recipe: Recipe | None = None
+    refusal: str = "the case fails before its flow starts"
+    made_calls: list[MadeCall] = []
+    last_call: int | None = None
+    comparison: Comparison = Comparison()
+    strict: bool = False
+    dynamic: bool = False
+    has_context: bool = False
+    switches: list[str] = []
+    has_buffers: bool = False
+    # Its mode was fixed by an earlier export.
+    is_traced: bool = False
+    has_attention: bool = False
+    mutated_buffers: list[str] = []
+    # The methods that return one value rather than a container.
+    single_valued: list[str] = []
+    quantized_kernels: bool = False
+    # Method -> the positions of the inputs that it writes to.
+    mutated: dict[str, list[int]] = {}

@@ -1,0 +1,233 @@
+"""An exported graph with eager's values, and any part of it as a case file."""
+
+import builtins
+import keyword
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+# Operators that exist only once these are imported.
+_LIBRARIES = {
+    "quantized_decomposed": "import torch.ao.quantization.fx._decomposed",
+    "torchao": "import torchao",
+    "torchvision": "import torchvision",
+    "llama": "from executorch.extension.llm.custom_ops import custom_ops",
+}
+_TAKEN = {"torch", "self", "operator", "math", *keyword.kwlist, *dir(builtins)} - {"input"}
+_IDENTIFIER = re.compile(r"""'[^']*'|(?<![\w.])[A-Za-z_]\w*(?![\w.=(])""")
+
+
+class Value(Struct, frozen=True):
+    file: str = ""
+    # Source for this very value, and for a random one like it.
+    literal: str = ""
+    similar: str = ""
+
+
+class Dim(Struct, frozen=True):
+    index: int
+    code: str
+    definition: str
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    name: str
+    # An item is one result of an operator; a scalar is no tensor; an opaque node has no source.
+    kind: Literal["input", "parameter", "buffer", "operator", "item", "scalar", "opaque"]
+    code: str = ""
+    operator: str = ""
+    uses: list[str] = []
+    mutates: bool = False
+    # One for each call.
+    values: list[Value] = []
+    dims: list[Dim] = []
+    # The innermost module that made it, if known.
+    module: list[str] = []
+
+
+class Graph(Struct, frozen=True, kw_only=True, dict=True):
+    nodes: list[Node]
+    outputs: list[str]
+    output_paths: list[str] = []
+    calls: int = 1
+    switches: list[str] = []
+    strict: bool = False
+    options: str = "{}"
+    tolerance: tuple[float, float] | None = None
+
+    @cached_property
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def operators(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.nodes if node.kind == "operator")
+
+    @cached_property
+    def items(self) -> dict[str, list[str]]:
+        """Operator -> its results, for those that have several."""
+        found: dict[str, list[str]] = {}
+        for node in self.nodes:
+            if node.kind == "item":
+                found.setdefault(node.uses[0], []).append(node.name)
+        return found
+
+    def behind(self, name: str) -> list[str]:
+        """The operators that `name` depends on, nearest first, starting with itself."""
+        found, seen = [name], {name}
+        for current in found:
+            found += (new := [used for used in self.by_name[current].uses if used not in seen])
+            seen.update(new)
+        return [name for name in found if self.by_name[name].kind == "operator"]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some operators of a graph. What the others fed them becomes their inputs."""
+
+    operators: tuple[str, ...]
+    # All the calls and the dynamic sizes, rather than the last call alone.
+    every_call: bool = False
+    dynamic: bool = False
+    # Every operator's result is an output.
+    exposed: bool = False
+    # Seeded random values in place of those that would need a file.
+    random: bool = False
+
+
+class Writer:
+    def __init__(self, graph: Graph, part: Part) -> None:
+        self._graph, self._part = graph, part
+        self._calls = range(graph.calls) if part.every_call else [graph.calls - 1]
+        self.files: list[str] = []
+        computed = self._computed()
+        self._body = [node for node in graph.nodes if node.name in computed]
+        used = {name for node in self._body for name in node.uses}
+        outside = [node for node in graph.nodes if node.name in used - computed]
+        self._state = [node for node in outside if node.kind in ("parameter", "buffer")]
+        self._constants = [node for node in outside if node.kind == "scalar"]
+        self._inputs = [n for n in outside if n.kind not in ("parameter", "buffer", "scalar")]
+        self.outputs = self._outputs(used)
+
+    @property
+    def is_possible(self) -> bool:
+        return bool(self.outputs) and all(node.values for node in self._inputs + self._constants)
+
+    def case_file(self, name: str) -> str:
+        model, settings = self._model(), self._settings()
+        dims = {dim.definition for node in self._inputs for dim in node.dims if self._part.dynamic}
+        build = [*sorted(dims), "return Case(", *(f"    {line}," for line in settings), ")"]
+        code = "\n".join([*model, "", "", f"@case(name={name!r})", "def shrunk() -> Case:"])
+        code += "".join(f"\n    {line}" for line in build)
+        if self._graph.switches:
+            switches = ", ".join(self._graph.switches)
+            context = (
+                f"@contextlib.contextmanager\ndef switches():\n    with {switches}:\n        yield"
+            )
+            code = f"{context}\n\n\n{code}"
+        if self.files:
+            load = 'def load(name):\n    return torch.load(Path(__file__).parent / "data" / name)'
+            code = f"{load}\n\n\n{code}"
+        return "\n".join(
+            [
+                *self._imports(code),
+                "",
+                "from harness import Case, Tolerance, case"
+                if self._graph.tolerance
+                else "from harness import Case, case",
+                "",
+                "",
+                code,
+                "",
+            ]
+        )
+
+    def _computed(self) -> set[str]:
+        """The operators, their items, and under dynamic sizes the arithmetic on those."""
+        graph, kept = self._graph, set(self._part.operators)
+        computed = kept | {item for name in kept for item in graph.items.get(name, ())}
+        if self._part.dynamic or self._part.every_call:
+            for node in reversed(graph.nodes):
+                if node.name in computed:
+                    uses = (graph.by_name[name] for name in node.uses)
+                    computed |= {n.name for n in uses if n.kind == "scalar" and n.code}
+        return computed
+
+    def _outputs(self, used: Collection[str]) -> list[str]:
+        graph = self._graph
+        results = [
+            node.name
+            for node in self._body
+            if node.kind != "scalar" and node.values and not node.mutates
+        ]
+        read = {name for node in self._body if not node.mutates for name in node.uses}
+        ends = [n for n in results if self._part.exposed or n not in used or n in graph.outputs]
+        return ends or [name for name in results if name not in read]
+
+    def _model(self) -> list[str]:
+        names = {node.name: self._value(node) for node in self._constants}
+        names |= {
+            node.name: f"self.{_local(node.name)}_"
+            if node.name in ("training", "forward")
+            else f"self.{node.name}"
+            for node in self._state
+        }
+        names |= {node.name: _local(node.name) for node in self._inputs + self._body}
+        lines = ["class Model(torch.nn.Module):"]
+        if self._state:
+            lines += ["    def __init__(self):", "        super().__init__()"]
+            for node in self._state:
+                attribute, value = names[node.name].removeprefix("self."), self._value(node)
+                lines.append(
+                    f"        self.{attribute} = torch.nn.Parameter({value})"
+                    if node.kind == "parameter"
+                    else f'        self.register_buffer("{attribute}", {value})'
+                )
+            lines.append("")
+        parameters = ["self", *(names[node.name] for node in self._inputs)]
+        lines.append(f"    def forward({', '.join(parameters)}):")
+        for node in self._body:
+            code = _IDENTIFIER.sub(lambda found: names.get(found[0], found[0]), node.code)
+            lines.append(f"        {names[node.name]} = {code}")
+        return [*lines, f"        return {', '.join(names[name] for name in self.outputs)}"]
+
+    def _settings(self) -> list[str]:
+        graph = self._graph
+        example, *further = (_tuple([self._value(n, i) for n in self._inputs]) for i in self._calls)
+        lines = ["Model()", example]
+        if self._part.dynamic:
+            shapes = [", ".join(f"{d.index}: {d.code}" for d in node.dims) for node in self._inputs]
+            lines.append(f"dynamic_shapes={_tuple([f'{{{shape}}}' for shape in shapes])}")
+        lines += [f"then=[{', '.join(further)}]"] * bool(further)
+        lines += ["strict=True"] * graph.strict
+        lines += ["export_context=switches"] * bool(graph.switches)
+        lines += [f"options={graph.options}"] * (graph.options != "{}")
+        return lines + [f"tolerance=Tolerance{graph.tolerance}"] * bool(graph.tolerance)
+
+    def _value(self, node: Node, call: int = -1) -> str:
+        value = node.values[call]
+        if text := value.literal or (self._part.random and value.similar):
+            return text
+        self.files.append(value.file)
+        return f'load("{value.file}")'
+
+    def _imports(self, code: str) -> list[str]:
+        standard = [f"import {m}" for m in ("contextlib", "math", "operator") if f"{m}." in code]
+        standard += ["from pathlib import Path"] * bool(self.files)
+        others = [line for space, line in _LIBRARIES.items() if f"torch.ops.{space}." in code]
+        others += [
+            f"import {s.partition('.patch(')[0]}" for s in self._graph.switches if ".patch(" in s
+        ]
+        return [*standard, *[""] * bool(standard), "import torch", *others]
+
+
+def _local(name: str) -> str:
+    return f"{name}_" if name in _TAKEN else name
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"

@@ -1,0 +1,181 @@
+"""Reduces a case's exported graph to the fewest operators that fail in the same way."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.analysis import signature
+from harness.records import Outcome, Stage
+from harness.repro.bench import Bench
+from harness.repro.facts import Unwritable
+from harness.repro.graph import Node, Part, Writer
+from harness.repro.sameness import alike
+from harness.repro.search import reductions
+
+_PLACE = re.compile(r" in output (.*?) of call (\d+)")
+# A candidate may take this many times what the whole case took, plus the seconds below.
+_SLOWDOWN, _SLACK = 3, 20
+# How many nodes of an operator that the error names are tried alone before searching.
+_MOST_SUSPECTS = 4
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Candidate:
+    part: Part
+    file: Path
+    # Name in `data/` -> source.
+    data: dict[str, Path]
+    outcome: Outcome
+    outputs: list[str]
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    candidate: Candidate
+    operators: list[Node]
+    total: int
+    # For a wrong result: the first operator whose own result is wrong, if that could be seen.
+    diverges: Node | None
+    # False if the time ran out first.
+    is_minimal: bool
+
+
+class Shrinker:
+    def __init__(self, bench: Bench, original: Outcome, tell: Callable[[str], None]) -> None:
+        if original.stage in (Stage.EXPORT, Stage.COMPILE):
+            raise Unwritable(f"it fails in {original.stage} itself, so there is no graph to cut")
+        self._bench, self._original, self._tell = bench, original, tell
+        assert original.failure is not None
+        self._place = (
+            _PLACE.search(original.failure.message) if original.stage is Stage.COMPARE else None
+        )
+        self._data = bench.folder()
+        self._graph = bench.record(int(self._place[2]) - 1 if self._place else None, self._data)
+        self._tried: dict[Part, Candidate | None] = {}
+        self._deadline = float("inf")
+        self._best: Candidate | None = None
+        self._diverges: Node | None = None
+
+    def whole(self) -> Candidate:
+        """The graph as a case file, uncut."""
+        for form in self._forms(self._graph.operators):
+            if found := self._attempt(form):
+                return found
+        raise Unwritable(
+            "its exported graph, written out as a module, does not fail in the same way"
+        )
+
+    def shrink(self, budget: float) -> Shrunk:
+        self._deadline = time.monotonic() + budget
+        is_minimal = False
+        with suppress(_OutOfTime):
+            self._search()
+            is_minimal = True
+        if self._best is None:
+            raise Unwritable(f"no part of its graph failed within the budget of {budget:g} s")
+        # One more run is worth it: it can spare the script its data files.
+        self._deadline = float("inf")
+        best = self._best
+        if best.data and len(best.part.operators) < len(self._graph.operators) // 2 + 4:
+            best = self._attempt(replace(best.part, random=True)) or best
+        operators = [self._graph.by_name[name] for name in best.part.operators]
+        diverges = self._diverges if self._diverges in operators else None
+        if self._place and len(operators) == 1:
+            diverges = operators[0]
+        return Shrunk(best, operators, len(self._graph.operators), diverges, is_minimal)
+
+    def _search(self) -> None:
+        start = self._from_first_divergence() or self._from_suspects() or self.whole()
+        form = start.part
+
+        def fails(operators: tuple[str, ...]) -> bool:
+            return self._attempt(replace(form, operators=operators)) is not None
+
+        for _ in reductions(form.operators, fails):
+            pass
+
+    def _from_first_divergence(self) -> Candidate | None:
+        """With every result an output, one run names the first that is wrong."""
+        graph = self._graph
+        if not self._place:
+            return None
+        wrong = dict(zip(graph.output_paths, graph.outputs, strict=False)).get(self._place[1])
+        behind = self._ordered(graph.behind(wrong)) if wrong else graph.operators
+        exposed = self._attempt(Part(behind, exposed=True), keep=False)
+        failure = exposed and exposed.outcome.failure
+        if not (exposed and failure and (place := _PLACE.search(failure.message))):
+            return None
+        nearest = graph.behind(exposed.outputs[int(place[1])]) if place[1].isdigit() else []
+        if not nearest:
+            return None
+        self._diverges = graph.by_name[nearest[0]]
+        # It may be wrong only when it follows certain others.
+        count = 1
+        while not (found := self._attempt(Part(self._ordered(nearest[:count])))):
+            if count >= len(nearest):
+                return None
+            count *= 3
+        return found
+
+    def _from_suspects(self) -> Candidate | None:
+        """Try alone the operators that the error names; else each half, before the whole."""
+        graph, found = self._graph, signature(self._original)
+        named = found.operator.split("+") if found else []
+        suspects = [(n,) for n in graph.operators if graph.by_name[n].operator in named]
+        half = len(graph.operators) // 2
+        halves = [graph.operators[:half], graph.operators[half:]] if half else []
+        parts = map(Part, suspects[:_MOST_SUSPECTS] + halves)
+        return next(filter(None, map(self._attempt, parts)), None)
+
+    def _forms(self, operators: tuple[str, ...]) -> list[Part]:
+        """From the simplest to the most faithful."""
+        forms = [Part(operators)]
+        if any(node.dims for node in self._graph.nodes):
+            forms += [Part(operators, dynamic=True), Part(operators, True, True)]
+        elif self._graph.calls > 1:
+            forms.append(Part(operators, every_call=True))
+        return forms
+
+    def _ordered(self, names: list[str]) -> tuple[str, ...]:
+        return tuple(filter(set(names).__contains__, self._graph.operators))
+
+    def _attempt(self, part: Part, keep: bool = True) -> Candidate | None:
+        """The candidate, if it fails as the original does."""
+        if part not in self._tried:
+            found = self._tried[part] = self._run(part)
+            fewest = len(self._best.part.operators) if self._best else float("inf")
+            if found and keep and len(part.operators) < fewest:
+                self._best = found
+                self._tell(
+                    f"{len(part.operators)} of {len(self._graph.operators)} operators still fail"
+                )
+        return self._tried[part]
+
+    def _run(self, part: Part) -> Candidate | None:
+        writer = Writer(self._graph, part)
+        if not writer.is_possible:
+            return None
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise _OutOfTime
+        file = self._bench.folder() / "shrunk.py"
+        file.write_text(writer.case_file(self._original.case), encoding="utf-8")
+        file.with_name("data").symlink_to(self._data)
+        usual = _SLOWDOWN * sum(self._original.metrics.seconds.values()) + _SLACK
+        timeout = min(usual, self._bench.task.timeout)
+        outcome = self._bench.run(file, min(timeout, left))
+        if left < timeout and outcome.failure and outcome.failure.kind == "Timeout":
+            raise _OutOfTime
+        data = {name: self._data / name for name in writer.files}
+        return (
+            Candidate(part, file, data, outcome, writer.outputs)
+            if alike(self._original, outcome)
+            else None
+        )

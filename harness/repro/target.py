@@ -1,0 +1,158 @@
+"""Works out which cell is meant, and runs it."""
+
+import difflib
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis import explain, settle_cells
+from harness.errors import IncompleteError, UsageError
+from harness.history import History
+from harness.project import BUILTIN, Project
+from harness.records import Outcome, Status
+from harness.repro.bench import Bench
+from harness.runner.batch import Batch, Planned
+from harness.runner.engine import Engine
+from harness.runner.flows import SCRIPT
+from harness.runner.selection import Selection
+from harness.runner.worker import Worker
+from harness.stacks import Pin, Stacks
+from harness.stacks.settings import Context
+
+
+@dataclass(frozen=True)
+class Request:
+    # A case's name, or a file.
+    case: str
+    paths: tuple[Path, ...] = ()
+    flow: str | None = None
+    stack: str | None = None
+    python: Path | None = None
+    timeout: float | None = None
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.case) if self.case.endswith((".py", ".pt2")) else None
+
+
+@contextmanager
+def failing_cell(
+    project: Project, history: History, request: Request
+) -> Iterator[tuple[Bench, Outcome, Pin]]:
+    """Runs the cell afresh, since the stored outcome may be of an earlier edit of the case."""
+    paths = _paths(project, history, request)
+    stored = _stored_failures(project, history, request, paths)
+    pin = _pin(Stacks(project), request, stored)
+    selection = Selection(paths, (request.flow,) if request.flow else (), everything=True)
+    batch = Engine(project, history, selection, timeout=request.timeout).batch(pin, rerun=True)
+    with closing(batch.site), closing(Worker()) as worker, tempfile.TemporaryDirectory() as scratch:
+        batch.plan()
+        known = {outcome.cell for outcome in stored if outcome.stack.name == pin.name}
+        batch.pending = _wanted(batch, request, known)
+        names = {planned.cell.name for planned in batch.pending}
+        tasks = {p.cell.name: (p, task) for p, task in batch.tasks() if p.cell.name in names}
+        if broken := batch.result.broken:
+            raise IncompleteError(f"{pin.name} cannot be imported: {broken.message}")
+        outcomes = [batch.result.results[name].outcome for name in names - tasks.keys()]
+        for planned, task in tasks.values():
+            report = worker.run(task)
+            outcomes.append(batch.record(planned, report).outcome)
+        outcome = _the_failure(outcomes)
+        yield Bench(batch.site, *tasks[outcome.cell], worker, Path(scratch).resolve()), outcome, pin
+
+
+def _paths(project: Project, history: History, request: Request) -> tuple[Path, ...]:
+    """As few files as can be told without importing any: a generated suite is slow to list."""
+    if request.file:
+        if request.paths:
+            raise UsageError(f"{request.case} is a file, so it takes no further PATH")
+        return (request.file,)
+    files = Selection(request.paths, everything=True).files(project)
+    if declaring := [
+        file.path
+        for file in files
+        if any(request.case in declared.case_names for declared in file.declarations)
+    ]:
+        return tuple(declaring)
+    for outcome in [] if request.paths else history.outcomes(case=request.case)[-1:]:
+        for base in (project.root, BUILTIN):
+            if (base / outcome.info.path).is_file():
+                return (base / outcome.info.path,)
+    return request.paths
+
+
+def _stored_failures(
+    project: Project, history: History, request: Request, paths: Sequence[Path]
+) -> list[Outcome]:
+    """On this platform, in the order of their stacks."""
+    cells = [cell for cell in history.cells() if request.flow in (None, cell[1])]
+    cells = cells if request.file else [cell for cell in cells if cell[0] == request.case]
+    by_stack: dict[str, list[Outcome]] = {}
+    for outcome in history.outcomes(cells=cells):
+        if not request.file or project.root / outcome.info.path == paths[0].resolve():
+            by_stack.setdefault(outcome.stack.key, []).append(outcome)
+    return [
+        verdict.outcome
+        for stack in history.stacks()
+        if stack.platform == Context.of(project).platform
+        for verdict in settle_cells(by_stack.get(stack.key, ())).values()
+        if verdict.outcome.status.is_failure
+    ]
+
+
+def _pin(stacks: Stacks, request: Request, stored: list[Outcome]) -> Pin:
+    if request.python and request.stack:
+        raise UsageError("give --stack or --python, not both")
+    if request.python:
+        return stacks.existing(request.python)
+    # A name that is a path belongs to an environment that may have changed since.
+    named = [outcome.stack.name for outcome in stored if not Path(outcome.stack.name).is_absolute()]
+    if not (spec := request.stack or "".join(named[-1:])):
+        raise UsageError(f"the history has no failure of {request.case}; name a stack with --stack")
+    pins = stacks.resolve(spec)
+    if len(pins) != 1:
+        raise UsageError(f"--stack takes one stack here, and {spec} names {len(pins)}")
+    return pins[0]
+
+
+def _wanted(batch: Batch, request: Request, known: set[tuple[str, str]]) -> list[Planned]:
+    wanted = [
+        planned
+        for planned in batch.pending
+        if (request.file or planned.cell.case == request.case)
+        and request.flow in (None, planned.cell.flow.name)
+    ]
+    if not wanted:
+        cases = {planned.cell.case for planned in batch.pending}
+        variants = sorted(case for case in cases if case.startswith(f"{request.case}["))
+        close = variants or difflib.get_close_matches(request.case, cases, 1)
+        guess = f" Did you mean {' or '.join(close[:5])}?" if close else ""
+        with_flow = f" with the flow {request.flow}" if request.flow else ""
+        raise UsageError(f"there is no case {request.case}{with_flow}.{guess}")
+    return [planned for planned in wanted if planned.cell.name in known] or wanted
+
+
+def _the_failure(outcomes: list[Outcome]) -> Outcome:
+    failing = [outcome for outcome in outcomes if outcome.status.is_failure]
+    # What a script exports can be shrunk and compared, and its own run cannot.
+    failing = [outcome for outcome in failing if outcome.flow != SCRIPT.name] or failing
+    stack = outcomes[0].stack.name
+    if len(failing) == 1:
+        return failing[0]
+    if failing:
+        choices = "; ".join(sorted(f"{o.case} --flow {o.flow}" for o in failing)[:10])
+        raise UsageError(f"several cells fail on {stack}. Name one: {choices}")
+    states = [
+        f"{o.case} on {o.flow}: {o.status}"
+        + (
+            f" ({explain(o).cause or o.notes[-1]})"
+            if o.status in (Status.ERROR, Status.SKIPPED)
+            else ""
+        )
+        for o in outcomes[:10]
+    ]
+    raise UsageError(
+        f"nothing fails on {stack}, so there is nothing to reproduce. {'; '.join(states)}"
+    )
