@@ -12,6 +12,7 @@ from msgspec import Meta, field
 
 from harness.analysis.changes import got_past
 from harness.analysis.fingerprints import Signature, much_worse, signature, stage_family
+from harness.analysis.old_files import OUTSIDE_PROMISE
 from harness.analysis.ranges import VersionRange
 from harness.analysis.wording import normalize
 from harness.errors import UsageError
@@ -104,6 +105,9 @@ class KnownFailures:
         """The entry that covers this very failure. None ever covers an `error`."""
         if not (outcome.status.is_failure and (found := signature(outcome))):
             return None
+        if OUTSIDE_PROMISE in outcome.info.tags:
+            reason = "the file is older than ExecuTorch promises to run"
+            return KnownFailure(reason=reason, stage=outcome.stage, error=found.kind, cases=("*",))
         for rule in self._rules(outcome):
             if (
                 rule.operator in (None, found.operator)

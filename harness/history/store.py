@@ -1,20 +1,22 @@
 """The history: what can be stored, and what can be asked of it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
 from typing import Self
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, exists, func, select
 
 from harness.analysis.bisections import Bisection
 from harness.analysis.lanes import lane_rank, predecessors
 from harness.analysis.rows import Cell, Row
 from harness.history import schema
 from harness.history.database import Database
+from harness.history.layout import to_microseconds
 from harness.history.reader import STAGES, STATUSES, among, fetch, outcomes_of
 from harness.history.writer import Ids, Writer
 from harness.records import Outcome, Run, Stack, Status
@@ -172,22 +174,26 @@ class History:
             for r in rows
         ]
 
-    def durations(self, ignoring: Collection[Stack] = ()) -> dict[Cell, float]:
-        """Recent seconds per cell. The order in which outcomes were stored plays no part.
+    def durations(self, before: datetime) -> dict[Cell, float]:
+        """Seconds per cell on the newest stack that ran it, from outcomes made before that time.
 
-        Shards that share a database agree on them if they ignore the stacks that they run.
+        Nothing stored later, and no order of storing, changes the answer: shards rely on that.
         """
-        ignored = {stack.key for stack in ignoring}
+        table = schema.outcomes.c
+        idle = [Status.SKIPPED, Status.ERROR]
+        # The shortest of a cell's runs is the one least disturbed.
+        query = select(table.cell_id, func.min(table.seconds)).group_by(table.cell_id)
+        query = query.where(table.created < to_microseconds(before), table.seconds > 0)
         durations: dict[Cell, float] = {}
         read = 0
-        for stack in self.recently_used():
-            if read < _ROWS_FOR_DURATIONS and stack.key not in ignored:
-                rows = self.rows(stack)
-                read += len(rows)
-                # The shortest of a cell's runs is the one least disturbed.
-                for row in sorted(rows, key=lambda row: row.seconds):
-                    if row.seconds and row.status not in (Status.SKIPPED, Status.ERROR):
-                        durations.setdefault(row.cell, row.seconds)
+        with self._database.reading() as connection:
+            self._learn_cells(connection)
+            stacks = _stacks_by_id(connection, None)
+            for id_ in sorted(stacks, key=lambda i: (stacks[i].day, stacks[i].key), reverse=True):
+                own = query.where(table.stack_id == id_, table.status.not_in(idle))
+                for cell, seconds in fetch(connection, own) if read < _ROWS_FOR_DURATIONS else ():
+                    durations.setdefault(self._cells[cell], seconds)
+                    read += 1
         return durations
 
     def _learn_cells(self, connection: Connection) -> None:

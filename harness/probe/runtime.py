@@ -48,16 +48,20 @@ class LoadedProgram:
         self._program = Runtime.get().load_program(file)
         self._methods = {name: self._program.load_method(name) for name in signatures}
 
+    def flat_inputs(self, call: Call) -> list[Any]:
+        layout = self._signatures[call.method].inputs
+        try:
+            return list(layout.flatten_up_to((call.args, dict(call.kwargs))))
+        except ValueError as error:
+            raise CaseError(f"a call is not laid out like the example: {error}") from None
+
+    def execute(self, method: str, inputs: list[Any]) -> list[Any]:
+        return list(self._methods[method].execute(inputs))
+
     def __call__(self, call: Call) -> tuple[Any, list[Any]]:
         """The result, and the flat inputs as the call left them."""
-        signature = self._signatures[call.method]
-        try:
-            inputs = signature.inputs.flatten_up_to((call.args, dict(call.kwargs)))
-        except ValueError as error:
-            raise CaseError(
-                f"a call's inputs are not laid out like the example's: {error}"
-            ) from None
-        outputs = list(self._methods[call.method].execute(inputs))
+        signature, inputs = self._signatures[call.method], self.flat_inputs(call)
+        outputs = self.execute(call.method, inputs)
         wanted = len(signature.mutated) + signature.outputs.num_leaves
         if len(outputs) != wanted:
             raise Mismatch(f"wrong structure: {len(outputs)} outputs, expected {wanted}")

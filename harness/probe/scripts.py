@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from harness import Call, Case
-from harness.probe import channel, compat, reads, sizes, values
+from harness.probe import channel, compat, old_files, reads, sizes, values
 from harness.probe.failures import CaseError
 
 Builders = dict[str, Callable[[], Case]]
@@ -82,6 +82,10 @@ def saved_program(path: str, case: str) -> Builders:
         return Case(program.module(), tuple(args), kwargs=kwargs, dynamic_shapes=shapes)
 
     return {case: build}
+
+
+def old_file(path: str, case: str) -> Builders:
+    return {case: lambda: old_files.as_case(Path(path))}
 
 
 def _dynamic_shapes_of(program: Any, example: Call) -> Any:

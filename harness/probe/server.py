@@ -97,7 +97,7 @@ def _start_child(connection: Connection[Any, Any], spawn: bool) -> int:
         # Python reseeds this generator in a fork, which a script would not see.
         random.setstate(random_state)
         # Its own group, so that a case that signals its group reaches nothing else.
-        os.setsid()
+        os.setpgid(0, 0)
         for stream in (1, 2):
             os.dup2(log, stream)
         os.close(log)

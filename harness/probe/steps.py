@@ -18,13 +18,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import Case
-from harness.probe import channel, failures, loading
+from harness.probe import channel, failures, loading, reads
 
 if TYPE_CHECKING:
     from harness.probe.trial import Trial
 
 _builders: dict[str, Callable[[], Case]] = {}
 _trial: Trial
+_never_freed: list[BaseException] = []
 
 
 def perform(step: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +34,8 @@ def perform(step: str, arguments: dict[str, Any]) -> dict[str, Any]:
         reply = {"value": _STEPS[step](**arguments)}
     except BaseException as error:
         reply = {"failure": failures.describe(error)}
+        # Freeing a program that corrupted the heap would crash before the first fault is told.
+        _never_freed.append(error)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     channel.tell(peak_memory=peak if sys.platform == "darwin" else peak * 1024)
     # A collection that walked these objects after a fork would copy every page they are on.
@@ -86,7 +89,7 @@ def load(path: str, layer: str | None, env: list[tuple[str, str]]) -> list[dict[
 
 
 def script(action: str, layer: str | None, **arguments: Any) -> None:
-    """Do one of the things in `scripts` with a plain script or a `.pt2` file."""
+    """Do one of the things in `scripts` with a plain script or a saved program."""
     from harness.probe import scripts
 
     _prepare(layer, [])
@@ -115,8 +118,11 @@ def export() -> None:
     _trial.programs()
 
 
-def run_flow(flow: dict[str, str], folder: str) -> str:
+def run_flow(flow: dict[str, str], folder: str, keep_as: str | None) -> str:
     channel.enter("setup")
+    if keep_as:
+        _trial.keep_as = Path(keep_as)
+        reads.ignore(_trial.keep_as.parent)
     return loading.load_flow(**flow).execute(_trial, Path(folder))
 
 

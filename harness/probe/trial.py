@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -33,6 +34,8 @@ class Trial:
         self.eager = Eager(_copier(self.case.model, builder), calls)
         # What a flow's results are compared with; a quantized flow replaces it.
         self.reference = self.eager
+        # Where to keep the program for later runtimes, if it passes.
+        self.keep_as: Path | None = None
         self._programs: Programs | None = None
 
     def programs(self) -> Programs:

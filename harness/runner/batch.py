@@ -4,19 +4,20 @@ import dataclasses
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 
 from harness.analysis import settle
+from harness.analysis.old_files import KEEP
 from harness.history import History
 from harness.project import Project
-from harness.records import Outcome, Run
+from harness.records import Outcome, Run, Status
 from harness.runner import catalog
 from harness.runner.casefile import CaseFile
 from harness.runner.cell import Cell
 from harness.runner.flows import FlowInfo, builtin_flows
 from harness.runner.known import Known
 from harness.runner.listing import Lister
+from harness.runner.old_files import OldFiles
 from harness.runner.outcomes import Context, outcome_of
 from harness.runner.results import Result, StackResult, differ
 from harness.runner.site import NotInstalled, Site
@@ -69,6 +70,10 @@ class Batch:
         # How many cells the selection has on this stack, over all shards.
         self.matched = 0
         self._is_planned = False
+        self._known: Known
+        self._old_files = OldFiles(
+            setup.project.results / "programs", self.site.stack, self._releases
+        )
 
     def plan(self, install: bool = True) -> bool:
         """Sort the cells into known and pending. False if that takes an install that is barred."""
@@ -78,16 +83,23 @@ class Batch:
             cells = self._cells(install)
         except NotInstalled:
             return False
-        self._is_planned = True
+        self.pending, self.result.results = [], {}
+        self._known = Known(self._setup.history, self.site.stack)
         for planned in map(self._planned, cells):
             cell = planned.cell
             reusable = not self._rerun and self._can_reuse(cell)
-            if known := reusable and self._known.result(cell, planned.reuse_key):
+            known = self._known.result(cell, planned.reuse_key) if reusable else None
+            # A program that should have been kept, and is not there, has to be made again.
+            if known and not (
+                known.outcome.status is Status.PASSED and self._old_files.to_keep(cell)
+            ):
                 self.result.results[cell.name] = known
             else:
                 self.pending.append(planned)
         if self._known.copies:
             self._setup.history.add(*self._known.copies)
+        # The stack before this one may yet keep programs, which then need cells here.
+        self._is_planned = not any(KEEP in cell.tags for cell in cells)
         return True
 
     def prepare_in_background(self) -> None:
@@ -110,7 +122,7 @@ class Batch:
         for planned in self.pending:
             if planned.foregone:
                 self.record(planned, planned.foregone)
-        ordered = catalog.longest_first(list(running), self._cases.durations) if running else []
+        ordered = catalog.longest_first(list(running), self._durations) if running else []
         return [(running[cell], self._task(running[cell])) for cell in ordered]
 
     def record(self, planned: Planned, report: Report) -> Result:
@@ -138,7 +150,8 @@ class Batch:
         cells = self._cases.cells(Lister(self.site.stack, cache, perform).list)
         self.matched = len(cells)
         if self._cases.selection.shard != (1, 1) and self._only is None:
-            cells = catalog.of_shard(cells, self._cases.selection.shard, self._cases.durations)
+            cells = catalog.of_shard(cells, self._cases.selection.shard, self._durations)
+        cells = list(self._old_files.with_replays(cells))
         return [cell for cell in cells if self._only is None or cell.name in self._only]
 
     def _survey(self, file: CaseFile, step: Step) -> Report:
@@ -198,14 +211,26 @@ class Batch:
             timeout=setup.timeout or cell.declaration.timeout or setup.project.settings.timeout,
             memory_limit=setup.memory_limit,
             fresh=self.fresh,
+            keep_as=str(path) if (path := self._old_files.to_keep(cell)) else None,
         )
+
+    @cached_property
+    def _durations(self) -> catalog.Durations:
+        """As they were when the first shard began, so that one's outcomes move no other's cases."""
+        count = self._cases.selection.shard[1]
+        runs = self._setup.history.runs(self.site.stack) if count > 1 else []
+        starts = [run.created for run in runs if run.shard[1] == count]
+        return self._setup.history.durations(before=min([self._cases.read_at, *starts]))
+
+    def _releases(self) -> list[str]:
+        return [str(version) for version in self._setup.stacks.releases.of("executorch")]
 
     def _outcome(self, planned: Planned, report: Report) -> Outcome:
         context = Context(
             stack=self.site.stack,
             reuse_key=planned.reuse_key,
             extra_versions=dict(planned.layer.versions) if planned.layer else {},
-            planned=self._cases.read_at,
+            planned=self._cases.read_at.timestamp(),
             folders=self.site.folders,
             scratch=self.site.probe.scratch if self.site.probe else None,
             can_be_reused=self._can_reuse(planned.cell),
@@ -227,7 +252,7 @@ class Batch:
             self._setup.history.add_run(
                 Run(
                     id=uuid.uuid4().hex,
-                    created=datetime.now(UTC),
+                    created=self._cases.read_at,
                     stack=self.site.stack,
                     shard=self._cases.selection.shard,
                     cells=cells,
@@ -245,10 +270,6 @@ class Batch:
         stand_in = builtin_flows()["xnnpack"]
         refs = {(stand_in if flow.own_file else flow).ref for flow in flows if not flow.requires}
         return sorted(filter(None, refs), key=lambda ref: ref.path)
-
-    @cached_property
-    def _known(self) -> Known:
-        return Known(self._setup.history, self.site.stack)
 
 
 def _skipped(reason: str) -> Report:

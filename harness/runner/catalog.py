@@ -1,13 +1,11 @@
 """Expands a selection into the cells of one stack."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.history import History
 from harness.project import Project
 from harness.runner import shards
 from harness.runner.casefile import CaseFile, Declaration
@@ -22,20 +20,14 @@ Durations = Mapping[tuple[str, str], float]
 class Catalog:
     """Reads the files once, for all the stacks of a run."""
 
-    def __init__(self, project: Project, selection: Selection, history: History) -> None:
+    def __init__(self, project: Project, selection: Selection) -> None:
         self.selection = selection
-        self.read_at = time.time()
-        self._history = history
+        self.read_at = datetime.now(UTC)
         self.files = selection.files(project)
         self._root = project.root
         self._finder = FlowFinder(project.root)
         for name in selection.flows:
             self._finder.find(name, [file.path for file in self.files])
-
-    @cached_property
-    def durations(self) -> Durations:
-        """Read once, so that this run's own outcomes cannot move a case to another shard."""
-        return self._history.durations()
 
     def cells(self, listing_of: Callable[[CaseFile], Listing]) -> list[Cell]:
         cells: list[Cell] = []

@@ -40,6 +40,8 @@ class Cell:
     import_files: dict[str, str] = field(default_factory=dict)
     # Digests of the local packages that it requires: editing one edits the case.
     local_packages: tuple[str, ...] = ()
+    # A `.pte` that an earlier release made of this case, to be run in its place.
+    old_file: Path | None = None
 
     @property
     def name(self) -> tuple[str, str]:
@@ -51,11 +53,13 @@ class Cell:
 
     @cached_property
     def requirements(self) -> tuple[str, ...]:
-        return (*self.file.dependencies, *self.declaration.requires)
+        return () if self.old_file else (*self.file.dependencies, *self.declaration.requires)
 
     @property
     def load(self) -> Step:
-        path = str(self.file.path)
+        path = str(self.old_file or self.file.path)
+        if self.old_file:
+            return Step("script", {"action": "old_file", "path": path, "case": self.case})
         if self.file.kind == "cases":
             return Step("load", {"path": path})
         if self.file.kind == "program":

@@ -60,7 +60,11 @@ def _find_before(engine: Engine, run: StackResult) -> None:
         for cell in wanted.intersection(stored):
             now = run.results[cell].outcome
             if same := [outcome for outcome in stored[cell] if outcome.info.same_series(now.info)]:
-                run.before[cell] = settle(same).outcome
+                before = run.before[cell] = settle(same).outcome
+                # An older harness may have judged otherwise, which is no news about the stack.
+                keys = {before.reuse_key, now.reuse_key} - {None}
+                if len(keys) > 1 and change(before, now):
+                    edited.append(cell)
             elif now.failure:
                 edited.append(cell)
         run.before |= _run_edited(engine, stack, edited)
@@ -76,7 +80,7 @@ def _run_edited(engine: Engine, stack: Stack, cells: list[CellName]) -> dict[Cel
     try:
         earlier = engine.run(engine.stacks.resolve(stack.name)[0], cells)
     except HarnessError as error:
-        engine.warn(f"edited cases were not run on {stack.name} for comparison: {error}")
+        engine.warn(f"some cases were not run again on {stack.name} for comparison: {error}")
         return {}
     return {} if earlier.broken else {cell: r.outcome for cell, r in earlier.results.items()}
 

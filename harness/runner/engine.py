@@ -35,7 +35,7 @@ class Engine:
         self.project = project
         self.history = history
         self.stacks = Stacks(project)
-        self.catalog = Catalog(project, selection, history)
+        self.catalog = Catalog(project, selection)
         self._workers = default_workers() if workers is None else max(workers, 1)
         self._progress = progress or Progress()
         chosen = project.settings.memory_limit_gb

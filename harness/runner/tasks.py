@@ -40,6 +40,8 @@ class Task(Struct, frozen=True, kw_only=True):
     timeout: float
     memory_limit: int
     fresh: bool = False
+    # Where to keep the program for later runtimes.
+    keep_as: str | None = None
 
 
 class Fault(Struct, kw_only=True):

@@ -135,7 +135,8 @@ class Worker:
         check = None if self._spawning else self._check(task)
         if check and not check.fault and check.value["shares_export"]:
             steps.append(Step("export"))
-        return [*steps, Step("flow", {"flow": msgspec.to_builtins(task.flow), "folder": folder})]
+        flow = {"flow": msgspec.to_builtins(task.flow), "folder": folder, "keep_as": task.keep_as}
+        return [*steps, Step("flow", flow)]
 
     def _check(self, task: Task) -> Report | None:
         """Asks whether the stack has the flow, so that a cell is skipped before it can fail."""

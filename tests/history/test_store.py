@@ -117,8 +117,8 @@ def test_durations_are_recent_whatever_the_order_of_storing(history, order):
         for case, night, seconds in [("a", 1, 1.0), ("b", 1, 2.0), ("a", 2, 3.0)]
     ]
     history.add(*timed[::order])
-    assert history.durations() == {("a", "portable"): 3.0, ("b", "portable"): 2.0}
-    assert history.durations(ignoring=[make.nightly(2)])["a", "portable"] == 1.0
+    assert history.durations(make.now()) == {("a", "portable"): 3.0, ("b", "portable"): 2.0}
+    assert history.durations(before=timed[2].created)["a", "portable"] == 1.0
 
 
 def run_sql(path, statement):

@@ -26,7 +26,11 @@ class Judge:
         self._standard = standard
         self._calls = standard.eager.calls
         self._tally = self._before = Tally()
-        self._could_fail = False
+        self.could_fail = False
+
+    @property
+    def max_error(self) -> float:
+        return self._tally.max_error or 0.0
 
     def check(self, index: int, program: Program, stage: str = "run") -> None:
         """Make call `index`, and raise Mismatch if its answer is wrong."""
@@ -57,8 +61,8 @@ class Judge:
 
     def finish(self) -> None:
         channel.enter("compare")
-        channel.tell(vacuous=not self._could_fail, **vars(self._tally))
-        if not self._could_fail:
+        channel.tell(vacuous=not self.could_fail, **vars(self._tally))
+        if not self.could_fail:
             channel.note("vacuous: eager's values are all zero, NaN, empty or unspecified")
 
     def _compare(self, index: int, path: str, actual: Any, expected: Any) -> None:
@@ -83,7 +87,7 @@ class Judge:
             finding.counted,
             None if unquantized is None else unquantized.reshape(finding.expected.shape),
         )
-        self._could_fail |= finding.could_fail
+        self.could_fail |= finding.could_fail
         if finding.wrong.any():
             what, details = _describe(finding)
             raise self._mismatch(what, index, path, details)

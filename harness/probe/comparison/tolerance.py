@@ -52,6 +52,16 @@ def for_quantization(expected: torch.Tensor, unquantized: torch.Tensor | None) -
     return step + 2 * (2 * step if unquantized is None else _largest(expected - unquantized))
 
 
+def between_runtimes(outputs: list[torch.Tensor], error: float, quantized: bool) -> float:
+    """For a later runtime's results, given these, which were `error` away from eager's."""
+    floats = [(t.double(), torch.finfo(t.dtype).eps) for t in outputs if t.is_floating_point()]
+    own = [
+        for_quantization(t, None) if quantized else 2 * epsilon**0.75 * _largest(t)
+        for t, epsilon in floats
+    ]
+    return 4 * error + float(max(own, default=0.0))
+
+
 def typical(tensor: torch.Tensor) -> float:
     """The median magnitude: unlike the mean, one masking value of -1e9 does not move it."""
     magnitudes = _finite(tensor).abs()

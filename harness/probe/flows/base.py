@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from harness import Call, Case
-from harness.probe import channel, compat, graphs, sizes, values
+from harness.probe import channel, compat, graphs, old_files, sizes, values
 from harness.probe.comparison.eager import Eager
 from harness.probe.failures import CaseError
 from harness.probe.runtime import LoadedProgram, Signature, register_quantized_kernels
@@ -88,8 +88,7 @@ class Flow:
 
     def execute(self, trial: Trial, folder: Path) -> str:
         """Go through the stages, and give the status. A failure is an exception."""
-        file = folder / "program.pte"
-        signatures = self.make(trial, file)
+        file, signatures = self.make(trial, folder)
         if reason := self.cannot_run():
             channel.note(reason)
             return "lowered"
@@ -107,11 +106,14 @@ class Flow:
                     f"not compared at {sizes.describe(call)}, which export's guards refuse"
                 )
         judge.finish()
+        if trial.keep_as and judge.could_fail:
+            calls, quantized = trial.reference.calls, trial.reference is not trial.eager
+            old_files.keep(file, signatures, calls, judge.max_error, quantized, trial.keep_as)
         return "passed"
 
-    def make(self, trial: Trial, file: Path) -> dict[str, Signature]:
+    def make(self, trial: Trial, folder: Path) -> tuple[Path, dict[str, Signature]]:
         """Write the `.pte`, and say how to call each of its methods."""
-        programs = self.export(trial)
+        file, programs = folder / "program.pte", self.export(trial)
         channel.enter("lower")
         if graphs.is_quantized(graphs.operators_in(programs)):
             register_quantized_kernels()
@@ -129,7 +131,7 @@ class Flow:
             # The first entry stands for constants, and means nothing.
             planned_memory=sum(sum(plan.non_const_buffer_sizes[1:]) for plan in plans),
         )
-        return signatures
+        return file, signatures
 
     def warm_up(self) -> None:
         """Lower a toy model. Running one would start threads, which forks cannot inherit."""

@@ -1,0 +1,83 @@
+"""Keeps a program with its calls and their results, and makes a case of them again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from harness import Call, Case, Tolerance
+from harness.probe import values
+from harness.probe.comparison import tolerance
+from harness.probe.runtime import LoadedProgram, Signature
+
+_FORMAT = 1
+
+
+def keep(
+    file: Path,
+    signatures: dict[str, Signature],
+    calls: list[Call],
+    error: float,
+    quantized: bool,
+    destination: Path,
+) -> None:
+    """`file` has just passed, `error` away from eager, so its own results are the expected ones."""
+    program = LoadedProgram(file, signatures)
+    recorded = []
+    for call in calls:
+        inputs = program.flat_inputs(values.copy_call(call))
+        outputs = program.execute(call.method, program.flat_inputs(values.copy_call(call)))
+        recorded.append({"method": call.method, "inputs": inputs, "outputs": _detached(outputs)})
+    allowed = tolerance.between_runtimes(
+        values.tensors_in([c["outputs"] for c in recorded]), error, quantized
+    )
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_suffix(f".{os.getpid()}")
+    shutil.copyfile(file, partial)
+    partial.replace(destination)
+    # Written last, since it marks the pair as whole. Plain tensors load in any later torch.
+    torch.save(
+        {"format": _FORMAT, "calls": recorded, "atol": allowed, "quantized": quantized}, partial
+    )
+    partial.replace(destination.with_suffix(".calls"))
+
+
+def _detached(outputs: list[Any]) -> list[Any]:
+    return [o.clone() if isinstance(o, torch.Tensor) else o for o in outputs]
+
+
+def as_case(file: Path) -> Case:
+    kept = torch.load(file.with_suffix(".calls"), weights_only=True)
+    first, *rest = (Call(tuple(c["inputs"]), method=c["method"]) for c in kept["calls"])
+    signatures = {
+        c["method"]: Signature(
+            pytree.tree_flatten((tuple(c["inputs"]), {}))[1],
+            pytree.tree_flatten(c["outputs"])[1],
+            [],
+        )
+        for c in kept["calls"]
+    }
+    return Case(
+        _Playback([call["outputs"] for call in kept["calls"]], list(signatures)),
+        first.args,
+        then=rest,
+        tolerance=Tolerance(atol=kept["atol"]),
+        options={"file": file, "signatures": signatures, "quantized": kept["quantized"]},
+    )
+
+
+class _Playback(torch.nn.Module):  # type: ignore[misc]
+    """Stands in for eager: gives the recorded results, in order."""
+
+    def __init__(self, results: list[list[Any]], methods: list[str]) -> None:
+        super().__init__()
+        self.results = results
+        vars(self).update(dict.fromkeys(methods, self.play))
+
+    def play(self, *_inputs: Any) -> list[Any]:
+        return self.results.pop(0)

@@ -1,0 +1,148 @@
+"""What counts as an edit of a case, and which cells a selection has."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.analysis.old_files import is_promised
+from harness.project import Project
+from harness.runner import shards
+from harness.runner.casefile import CaseFile
+from harness.runner.catalog import Catalog
+from harness.runner.listing import Listing, flows_of_script
+from harness.runner.selection import Selection
+
+SOURCE = '''\
+"""Two cases."""
+import torch
+from harness import Case, case
+
+SIZE = 3
+
+def inputs():
+    return (torch.ones(SIZE),)
+
+class Other(torch.nn.Module):
+    def forward(self, x):
+        return x + 1
+
+@case(tags=["small"])
+def first():
+    return Case(torch.nn.ReLU(), inputs())
+
+@case(variants=["a", "b"], flows=["xnnpack", "compile"])
+def second(variant):
+    return Case(Other(), inputs())
+'''
+
+
+def cells(scratch, source=SOURCE, **selection):
+    (scratch.root / "cases").mkdir(exist_ok=True)
+    (scratch.root / "cases" / "two.py").write_bytes(source.encode())
+    catalog = Catalog(Project.find(scratch.root), Selection(**selection))
+    return {cell.name: cell for cell in catalog.cells(lambda file: Listing(file.declarations))}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "edited"),
+    [
+        ("SIZE = 3", "SIZE = 3  # a comment", False),
+        ("Two cases.", "Other words.", False),
+        ("\n", "\r\n", False),
+        ('"""Two', '\ufeff"""Two', False),
+        ('tags=["small"]', 'issue="a/b#1"', False),
+        ("x + 1", "x + 2", False),
+        ("SIZE = 3", "SIZE = 4", True),
+        ("torch.ones", "torch.zeros", True),
+        ("ReLU", "GELU", True),
+        ('tags=["small"]', 'requires=["six"]', True),
+    ],
+)
+def test_only_what_a_case_can_reach_edits_it(scratch, old, new, edited):
+    before = cells(scratch)["first", "portable"].revision
+    after = cells(scratch, SOURCE.replace(old, new))["first", "portable"].revision
+    assert (before != after) == edited
+
+
+def test_reflection_reaches_everything(scratch):
+    source = SOURCE.replace("torch.nn.ReLU()", 'globals()["Other"]()')
+    before = cells(scratch, source)["first", "portable"].revision
+    assert cells(scratch, source.replace("x + 1", "x + 2"))["first", "portable"].revision != before
+
+
+def test_a_natively_read_file_is_part_of_the_case(scratch):
+    source = SOURCE.replace("SIZE = 3", 'SIZE = load("w.safetensors")')
+    scratch.write("cases/w.safetensors", "one")
+    before = cells(scratch, source)["first", "portable"].revision
+    scratch.write("cases/w.safetensors", "two")
+    assert cells(scratch, source)["first", "portable"].revision != before
+
+
+def test_flow_narrows_named_flows_and_replaces_the_default(scratch):
+    assert set(cells(scratch, flows=("compile", "saved"))) == {
+        ("first", "compile"),
+        ("first", "saved"),
+        ("second[a]", "compile"),
+        ("second[b]", "compile"),
+    }
+
+
+def test_keywords_match_cases_flows_and_tags(scratch):
+    assert set(cells(scratch, keyword="small and not (xnn or coreml)")) == {("first", "portable")}
+    assert set(cells(scratch, keyword="second[b] and compile")) == {("second[b]", "compile")}
+
+
+def test_extended_suites_run_only_when_asked_for(scratch):
+    source = '# /// script\n# [tool.harness]\n# tags = ["extended", "big"]\n# ///\n' + SOURCE
+    assert not cells(scratch, source)
+    assert cells(scratch, source, tags=("big",))
+    assert cells(scratch, source, everything=True)
+    assert cells(scratch, source, paths=(scratch.root / "cases" / "two.py",))
+
+
+@pytest.mark.parametrize(
+    ("extra", "literal"),
+    [("", True), ("case(name='x')(first)", False), ("@case(flows=FLOWS)\ndef third(): ...", False)],
+)
+def test_a_file_needs_a_stack_to_be_listed_only_if_it_generates(scratch, extra, literal):
+    assert CaseFile(scratch.write("two.py", SOURCE + extra)).is_literal == literal
+
+
+@pytest.mark.parametrize(
+    ("source", "flows"),
+    [
+        ("to_edge(ep).to_executorch()", ["portable"]),
+        ("from x import XnnpackPartitioner\nto_edge(ep)", ["portable"]),
+        ("from x import XnnpackPartitioner as P\nlower(ep, [P()])", ["xnnpack"]),
+        ("to_edge(ep).to_backend(x.XnnpackPartitioner())", ["xnnpack-to-backend"]),
+        ("to_backend('CoreMLBackend', ep, [])", ["coreml-whole-module"]),
+    ],
+)
+def test_a_scripts_flows_are_read_from_its_source(scratch, source, flows):
+    assert flows_of_script(CaseFile(scratch.write("script.py", source))) == flows
+
+
+@settings(derandomize=True, max_examples=100, database=None)
+@given(st.dictionaries(st.text(max_size=3), st.none() | st.floats(0.01, 100)), st.integers(1, 6))
+def test_shards_are_complete_balanced_and_independent_of_order(seconds, count):
+    split = shards.split(seconds, count)
+    assert split.keys() == seconds.keys()
+    assert split == shards.split(dict(reversed(seconds.items())), count)
+    if seconds and None not in seconds.values():
+        loads = [sum(s for c, s in seconds.items() if split[c] == i + 1) for i in range(count)]
+        assert max(loads) - min(loads) <= max(seconds.values()) + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("producer", "runtime", "promised"),
+    [
+        ("0.7.0", "1.0.1", True),
+        ("0.7.0", "1.1.0", False),
+        ("1.0.0", "1.0.1", True),
+        ("1.0.0", "1.1.0", True),
+        ("1.1.0", "1.2.0.dev20260201", True),
+        ("1.1.0", "1.3.0", False),
+    ],
+)
+def test_the_promise_reaches_the_next_minor_release(producer, runtime, promised):
+    assert is_promised(producer, runtime, ["0.7.0", "1.0.0", "1.0.1", "1.1.0"]) == promised

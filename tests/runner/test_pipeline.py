@@ -1,0 +1,110 @@
+"""Real bugs on two real stacks, through both interfaces, with what is known reused."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.runner.cli import NEWEST, OLDER, ROOT, Scratch
+
+pytestmark = pytest.mark.stack
+
+BOTH = f"{OLDER}..{NEWEST}"
+# The table that upstream's own calls gave: (case, flow) -> on 1.5.1, on 1.6.0.
+EXCEPTIONS = {
+    ("buffer_copy_from_input", "coreml"): ("failed at lower", "lowered"),
+    ("channels_last_call", "portable"): ("failed at compare", "passed"),
+    ("channels_last_call", "xnnpack"): ("failed at compare", "passed"),
+    ("coreml_pixel_unshuffle", "coreml"): ("failed at lower",) * 2,
+    ("lstm_dynamic_length", "portable"): ("failed at export",) * 2,
+    ("lstm_dynamic_length", "xnnpack"): ("failed at export",) * 2,
+    ("lstm_dynamic_length", "coreml"): ("failed at export",) * 2,
+    ("xnn_gelu_tanh", "xnnpack"): ("failed at compare", "passed"),
+    ("xnn_max_pool_default_stride", "coreml"): ("failed at lower",) * 2,
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    scratch = Scratch(tmp_path_factory.mktemp("pipeline"))
+    scratch.copy_cases(ROOT / "cases" / "past_bugs")
+    scratch.cases(
+        "kept",
+        """
+        @case(flows=["xnnpack"], tags=["old-files"])
+        def kept():
+            return Case(torch.nn.Linear(3, 2), (torch.randn(1, 3),))
+        """,
+    )
+    return scratch
+
+
+@pytest.fixture(scope="module")
+def first(project):
+    return project.run(stack=BOTH)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the table was measured on Linux")
+def test_the_past_bugs_have_their_true_history(first):
+    outcomes = [o for o in first.outcomes if o["case"] != "kept"]
+    assert len(outcomes) == 12 * 3 * 2
+    for o in outcomes:
+        usual = "lowered" if o["flow"] == "coreml" else "passed"
+        expected = EXCEPTIONS.get((o["case"], o["flow"]), (usual, usual))[o["stack"] == NEWEST]
+        assert o["status"] + f" at {o['stage']}" * bool(o["fingerprint"]) == expected, o
+    assert first.code == 1
+
+
+def test_an_outcome_holds_versions_and_metrics(first):
+    outcome = first.one("xnn_add_alpha", "xnnpack", NEWEST)
+    assert outcome["versions"]["torch"] == "2.15.0"
+    metrics = outcome["metrics"]
+    assert (metrics["undelegated"], metrics["calls"]) != ({}, 0)
+    assert min(metrics["pte_size"], metrics["planned_memory"], metrics["peak_memory"]) > 0
+    assert {"export", "lower", "run"} <= metrics["seconds"].keys()
+
+
+def test_each_fix_is_confirmed_in_a_fresh_process(project, first):
+    fresh = {(o.case, o.stack.name) for o in project.stored() if o.fresh}
+    fixed = ("buffer_copy_from_input", "channels_last_call", "xnn_gelu_tanh")
+    assert fresh == {(case, NEWEST) for case in fixed}
+
+
+def test_an_old_file_runs_on_the_next_release(first):
+    assert first.verdict("kept", f"xnnpack-from-{OLDER}") == ("passed", "compare")
+
+
+def test_a_second_run_installs_and_runs_nothing(project, first, tmp_path):
+    cache = tmp_path / "empty-cache"
+    # Offline, so that a fault here cannot fill the disk with second copies of the stacks.
+    again = project.run(stack=BOTH, HARNESS_CACHE=str(cache), UV_OFFLINE="1")
+    assert again.code == 1, again.err
+    assert all(outcome["cached"] for outcome in again.outcomes)
+    assert [o["fingerprint"] for o in again.outcomes] == [o["fingerprint"] for o in first.outcomes]
+    assert not list(cache.glob("envs/*"))
+
+
+def test_shards_cover_every_cell_once(project, first):
+    parts = [project.run("--shard", f"{i}/3").outcomes for i in (1, 2, 3)]
+    cells = sorted((o["case"], o["flow"]) for part in parts for o in part)
+    assert cells == sorted((o["case"], o["flow"]) for o in first.outcomes if o["stack"] == NEWEST)
+    assert all(parts)
+
+
+def test_a_baseline_accepts_what_fails_there_too(project, first):
+    assert project.run("--baseline", OLDER, "-k", "lstm").code == 0
+    assert project.run("--baseline", NEWEST, "-k", "gelu", stack=OLDER).code == 1
+
+
+def test_accepted_failures_are_xfails_under_pytest(project, first, tmp_path):
+    copy = Scratch(shutil.copytree(project.root, tmp_path / "copy"))
+    arguments = ("cases/", "--stack", NEWEST, "-n", "2", "-k", "lstm or alpha or no_such_case")
+    before = copy.call(sys.executable, "-m", "pytest", *arguments)
+    assert before.code == 1
+    assert "3 failed, 2 passed" in before.out
+
+    assert copy.harness("accept", "--stack", NEWEST, "-k", "lstm").code == 0
+    after = copy.call(sys.executable, "-m", "pytest", *arguments, "--rerun")
+    assert after.code == 0, after.out
+    assert "2 passed, 3 xfailed" in after.out
+    assert len(copy.stored()) == len(project.stored()) + 6

@@ -1,0 +1,115 @@
+"""An outcome is reused only while all that went into it is unchanged."""
+
+import pytest
+
+from tests.runner.cli import NEWEST, OLDER
+
+pytestmark = pytest.mark.stack
+
+CASES = """
+from pathlib import Path
+
+def scaled(factor):
+    return Case(Apply(lambda x: x * factor), (torch.ones(2),))
+
+@case(flows=["portable"])
+def imports():
+    import helper
+    return scaled(helper.FACTOR)
+
+@case(flows=["portable"])
+def reads():
+    return scaled(int(Path("factor.txt").read_text()))
+
+@case(flows=["portable"], env=["FACTOR"])
+def variable():
+    return scaled(int(os.environ["FACTOR"]))
+
+@case(flows=["portable"], requires=["../library"])
+def requires():
+    import library
+    return scaled(library.FACTOR)
+
+@case(flows=["portable"])
+def untouched():
+    with open("ran.log", "a") as log:
+        log.write("ran\\n")
+    return scaled(2)
+"""
+LIBRARY = """
+[project]
+name = "library"
+version = "1"
+[build-system]
+requires = ["flit_core"]
+build-backend = "flit_core.buildapi"
+"""
+
+
+def test_each_input_of_a_case_is_part_of_its_key(scratch):
+    scratch.cases("inputs", CASES)
+    scratch.write("library/pyproject.toml", LIBRARY.replace('"1"', '"1"\ndescription = "x"'))
+
+    def cached_with(factor):
+        scratch.write("cases/helper.py", f"FACTOR = {factor}")
+        scratch.write("library/library.py", f"FACTOR = {factor}")
+        scratch.write("factor.txt", factor)
+        ran = scratch.run("-n", "1", FACTOR=factor)
+        assert ran.code == 0, ran.err
+        return {outcome["case"] for outcome in ran.outcomes if outcome["cached"]}
+
+    assert cached_with("2") == set()
+    assert cached_with("2") == {"imports", "reads", "variable", "requires", "untouched"}
+    assert cached_with("3") == {"untouched"}
+    assert (scratch.root / "ran.log").read_text() == "ran\n"
+
+
+CHANGES = """
+import sys
+
+def on_newest():
+    return torch.__version__ >= "2.15"
+
+def failing_if(condition):
+    def forward(x):
+        if condition and torch.compiler.is_compiling():
+            raise RuntimeError("planted")
+        return x + 1
+    return Case(Apply(forward), (torch.ones(2),))
+
+def count():
+    with open("count", "a+") as file:
+        file.write("x")
+        return file.tell()
+
+@case(flows=["portable"])
+def flaky():
+    fresh = "spawned" in sys.argv
+    if on_newest() and (not fresh or count() % 2 == 0):
+        raise KeyError("now and then")
+    return failing_if(False)
+
+@case(flows=["portable"])
+def only_in_a_fork():
+    return failing_if(on_newest() and "spawned" not in sys.argv)
+
+@case(flows=["portable"])
+def edited():
+    assert not on_newest(), "EDIT"
+    return failing_if(False)
+"""
+
+
+def test_fresh_processes_decide_and_an_edit_hides_nothing(scratch):
+    scratch.cases("changes", CHANGES)
+    assert scratch.run("-n", "1", stack=OLDER).code == 0
+    scratch.cases("changes", CHANGES.replace("EDIT", "edited on the night of a regression"))
+
+    ran = scratch.run()
+
+    assert ran.one("flaky")["flaky"]
+    fork = ran.one("only_in_a_fork")
+    assert (fork["status"], fork["flaky"]) == ("passed", False)
+    assert f"{NEWEST}, since {OLDER}: regressed: edited portable" in ran.err
+    # It works on the older stack, so it is the stack that is blamed and not the case.
+    assert (ran.verdict("edited"), ran.code) == (("error", "build"), 1)
