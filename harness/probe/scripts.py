@@ -116,7 +116,8 @@ def _dynamic_shapes_of(program: Any, example: Call) -> Any:
 
 def _case_from(given: dict[str, Any]) -> Case:
     model, args = list(given.values())[:2]
-    example = values.copy_call(Call(tuple(args), given.get("kwargs") or {}))
+    original = Call(tuple(args), given.get("kwargs") or {})
+    example = values.copy_call(original)
     stateful = isinstance(model, torch.nn.Module) and any(True for _ in model.buffers())
     # Read now: leaving the script's `with` blocks is about to undo them.
     grad = torch.is_grad_enabled()
@@ -124,7 +125,7 @@ def _case_from(given: dict[str, Any]) -> Case:
         model,
         example.args,
         kwargs=example.kwargs,
-        dynamic_shapes=given.get("dynamic_shapes"),
+        dynamic_shapes=sizes.by_position(given.get("dynamic_shapes"), model, original),
         strict=given.get("strict", False),
         # State that is lost between calls shows only in a second one.
         then=[example] if stateful else [],

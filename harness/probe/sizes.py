@@ -36,6 +36,13 @@ def other_sizes(program: torch.export.ExportedProgram, calls: list[Call]) -> lis
     return derived
 
 
+def by_position(shapes: Any, model: torch.nn.Module, example: Call) -> Any:
+    """A ShapesCollection knows tensors by identity, which the copies that are exported lack."""
+    if hasattr(shapes, "dynamic_shapes"):
+        return shapes.dynamic_shapes(model, example.args, dict(example.kwargs))
+    return shapes
+
+
 def describe(call: Call) -> str:
     return ", ".join(str(list(t.shape)) for t in values.tensors_in(values.inputs_of(call)))
 

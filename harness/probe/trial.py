@@ -120,7 +120,8 @@ def _build(builder: Callable[[], Case]) -> Case:
                 "write a tuple, as in (x,)"
             )
     compat.set_eval(case.model)
-    return case
+    shapes = sizes.by_position(case.dynamic_shapes, case.model, case.calls[0])
+    return dataclasses.replace(case, dynamic_shapes=shapes)
 
 
 def _copier(model: torch.nn.Module, builder: Callable[[], Case]) -> Callable[[], torch.nn.Module]:

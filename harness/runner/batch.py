@@ -1,6 +1,5 @@
 """The selected cells of one stack: which are known, and a task for each of the rest."""
 
-import dataclasses
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,11 +18,12 @@ from harness.runner.known import Known
 from harness.runner.listing import Lister
 from harness.runner.old_files import OldFiles
 from harness.runner.outcomes import Context, outcome_of
+from harness.runner.planning import Planned, plan_cell
 from harness.runner.results import Result, StackResult, differ
 from harness.runner.site import NotInstalled, Site
 from harness.runner.tasks import Fault, FlowRef, Report, Step, Task
 from harness.runner.worker import Worker
-from harness.stacks import BrokenStack, Layer, Pin, Stacks, Unresolvable
+from harness.stacks import BrokenStack, Pin, Stacks, Unresolvable
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,6 @@ class Setup:
     # From the command line, where it overrules a case's own.
     timeout: float | None
     memory_limit: int
-
-
-@dataclass(frozen=True)
-class Planned:
-    cell: Cell
-    layer: Layer | None
-    reuse_key: str
-    # Set if the outcome follows without running anything.
-    foregone: Report | None = None
 
 
 class Batch:
@@ -85,7 +76,7 @@ class Batch:
             return False
         self.pending, self.result.results = [], {}
         self._known = Known(self._setup.history, self.site.stack)
-        for planned in map(self._planned, cells):
+        for planned in (plan_cell(cell, self.site) for cell in cells):
             cell = planned.cell
             reusable = not self._rerun and self._can_reuse(cell)
             known = self._known.result(cell, planned.reuse_key) if reusable else None
@@ -131,12 +122,9 @@ class Batch:
         self._setup.history.add(outcome)
         earlier = self._known.earlier(cell, planned.reuse_key) if not self._pin.external else []
         verdict = settle([*earlier, outcome])
-        result = Result(
-            outcome, cell.file.path, False, verdict.flaky, verdict.confirmed, verdict.disputed
-        )
-        if verdict.confirmed and differ(verdict.outcome, outcome):
-            # A fresh process has overruled this very result before.
-            result = Result(verdict.outcome, cell.file.path, confirmed=True)
+        # What fresh processes have found stands, unless this run is news to them.
+        overruled = verdict.flaky or (verdict.confirmed and differ(verdict.outcome, outcome))
+        result = Result.of(verdict, cell.file.path, None if overruled else outcome)
         self.result.results[cell.name] = result
         return result
 
@@ -176,27 +164,6 @@ class Batch:
             return Report(fault=Fault(kind=type(error).__name__, message=str(error)))
         finally:
             worker.close()
-
-    def _planned(self, cell: Cell) -> Planned:
-        if reason := cell.unmet_need(self.site.stack):
-            return Planned(cell, None, cell.reuse_key(None), _skipped(reason))
-        folder = cell.file.path.parent
-        try:
-            layer = self.site.layer(cell.requirements, folder)
-        except Unresolvable as error:
-            fault = Fault(kind="Unresolvable", message=str(error), case_fault=True)
-            return Planned(cell, None, cell.reuse_key(None), Report(fault=fault))
-        if cell.flow.requires:
-            torch = ".".join(self.site.stack.versions.get("torch", "").split(".")[:2])
-            wanted = [requirement.replace("{torch}", torch) for requirement in cell.flow.requires]
-            try:
-                layer = self.site.layer((*cell.requirements, *wanted), folder)
-            except Unresolvable:
-                reason = f"there is no {' and '.join(wanted)} for this stack"
-                return Planned(cell, None, cell.reuse_key(None), _skipped(reason))
-        if layer and (local := tuple(p.wheel.contents for p in layer.packages if p.wheel)):
-            cell = dataclasses.replace(cell, local_packages=local)
-        return Planned(cell, layer, cell.reuse_key(layer.key if layer else None))
 
     def _task(self, planned: Planned) -> Task:
         cell, setup = planned.cell, self._setup
@@ -270,7 +237,3 @@ class Batch:
         stand_in = builtin_flows()["xnnpack"]
         refs = {(stand_in if flow.own_file else flow).ref for flow in flows if not flow.requires}
         return sorted(filter(None, refs), key=lambda ref: ref.path)
-
-
-def _skipped(reason: str) -> Report:
-    return Report(value={"missing": reason})

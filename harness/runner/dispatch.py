@@ -9,8 +9,9 @@ import msgspec
 import pytest
 
 from harness.errors import HarnessError, IncompleteError
-from harness.runner.batch import Batch, Planned
+from harness.runner.batch import Batch
 from harness.runner.items import REPORT, Entry, Items
+from harness.runner.planning import Planned
 from harness.runner.plugin import JOB
 from harness.runner.results import Result
 from harness.runner.tasks import Fault, Report, Task
@@ -27,14 +28,12 @@ class Dispatch:
         self._cells: dict[str, tuple[Batch, Planned | Result]] = {}
         # pytest would print what a hook raises as an internal error, so it waits here.
         self.error: BaseException | None = None
-        self._session: pytest.Session | None = None
 
     def add(self, nodeid: str, batch: Batch, cell: Planned | Result, task: Task | None) -> None:
         self.entries.append(Entry(nodeid, task))
         self._cells[nodeid] = (batch, cell)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self._session = session
         if not session.config.pluginmanager.has_plugin("dsession"):
             session.config.pluginmanager.register(Items(self.entries))
 

@@ -1,5 +1,6 @@
 """Finds the stored outcome that can stand in for running a cell."""
 
+import dataclasses
 import functools
 import uuid
 from collections import defaultdict
@@ -30,6 +31,8 @@ class Known:
         self._history = history
         self._stack = stack
         self._own = by_cell(history, stack)
+        # What `result` took from stacks with equal contents; the caller stores them.
+        self.copies: list[Outcome] = []
         self._digest = functools.cache(lambda folder, path: source.file_digest(folder / path))
 
     def earlier(self, cell: Cell, key: str) -> list[Outcome]:
@@ -52,11 +55,6 @@ class Known:
                 self.copies.append(copy)
                 return Result(copy, cell.file.path, cached=True)
         return None
-
-    @cached_property
-    def copies(self) -> list[Outcome]:
-        """Outcomes that `result` took from stacks with equal contents; the caller stores them."""
-        return []
 
     @cached_property
     def _twins(self) -> list[tuple[Stack, ByCell]]:
@@ -84,11 +82,4 @@ def _reusable(cell: Cell, outcomes: list[Outcome]) -> Result | None:
         outcome.status is Status.ERROR and outcome.stage is not Stage.EAGER
     ):
         return None
-    return Result(
-        outcome,
-        cell.file.path,
-        cached=True,
-        flaky=verdict.flaky,
-        confirmed=verdict.confirmed,
-        contested=verdict.disputed,
-    )
+    return dataclasses.replace(Result.of(verdict, cell.file.path), cached=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.analysis import fingerprint
+from harness.analysis import Verdict, fingerprint
 from harness.records import Failure, Outcome, Stack
 
 
@@ -19,6 +19,11 @@ class Result:
     confirmed: bool = False
     # It ran in a fork, and an earlier outcome of the same cell says otherwise.
     contested: bool = False
+
+    @classmethod
+    def of(cls, verdict: Verdict, file: Path, newest: Outcome | None = None) -> "Result":
+        outcome = newest or verdict.outcome
+        return cls(outcome, file, False, verdict.flaky, verdict.confirmed, verdict.disputed)
 
 
 @dataclass

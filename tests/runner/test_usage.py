@@ -1,5 +1,7 @@
 """Mistakes get a short message, before any stack is built."""
 
+import sys
+
 import pytest
 
 from tests.runner.cli import Scratch
@@ -61,3 +63,12 @@ def test_a_mistyped_setting(tmp_path):
 
 def test_git_bisect_is_told_to_skip(scratch):
     assert scratch.harness("run", "--git-bisect", "--python", "/no/python").code == 125
+
+
+def test_an_environment_that_cannot_be_imported_is_reported_once(scratch):
+    scratch.cases("relu", RELU.format(""))
+    ran = scratch.harness("run", "--python", sys.executable, "--json")
+    assert ran.code == 3
+    assert ran.err.count("No module named 'torch'") == 1
+    assert {(o["status"], o["stage"]) for o in ran.outcomes} == {("error", "setup")}
+    assert scratch.stored() == []
