@@ -33,6 +33,7 @@ class Module:
         # It takes the `case` decorators out of the tree.
         file = CaseFile(path)
         self.text, self.statements = file.text, file.tree.body
+        self._used = names_in(file.tree)
 
     def source(self, node: ast.stmt) -> str:
         """As its author wrote it, with the comments just above it."""
@@ -68,10 +69,6 @@ class Module:
             # Leaving out a draw would change the later ones.
             return bool(re.search(r"rand|nn\.", ast.unparse(node.value)))
         return isinstance(node, ast.Expr) or not (_has(node, ast.Raise) or _has(node, ast.Starred))
-
-    @cached_property
-    def _used(self) -> set[str]:
-        return set().union(*map(names_in, self.statements))
 
 
 class Bundle:

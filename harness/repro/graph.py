@@ -45,8 +45,8 @@ class Node(Struct, frozen=True, kw_only=True):
     # One for each call.
     values: list[Value] = []
     dims: list[Dim] = []
-    # The innermost module that made it, if known.
-    module: list[str] = []
+    # A weight's path in the model, with underscores for dots.
+    attribute: str = ""
 
 
 class Graph(Struct, frozen=True, kw_only=True, dict=True):
@@ -93,6 +93,8 @@ class Part:
     # All the calls and the dynamic sizes, rather than the last call alone.
     every_call: bool = False
     dynamic: bool = False
+    # Weights keep names such as `0_weight`, which are no identifiers: passes have tripped on them.
+    odd_names: bool = False
     # Every operator's result is an output.
     exposed: bool = False
     # Seeded random values in place of those that would need a file.
@@ -132,19 +134,8 @@ class Writer:
         if self.files:
             load = 'def load(name):\n    return torch.load(Path(__file__).parent / "data" / name)'
             code = f"{load}\n\n\n{code}"
-        return "\n".join(
-            [
-                *self._imports(code),
-                "",
-                "from harness import Case, Tolerance, case"
-                if self._graph.tolerance
-                else "from harness import Case, case",
-                "",
-                "",
-                code,
-                "",
-            ]
-        )
+        ours = f"from harness import Case, {'Tolerance, ' * bool(self._graph.tolerance)}case"
+        return "\n".join([*self._imports(code), "", ours, "", "", code, ""])
 
     def _computed(self) -> set[str]:
         """The operators, their items, and under dynamic sizes the arithmetic on those."""
@@ -170,23 +161,13 @@ class Writer:
 
     def _model(self) -> list[str]:
         names = {node.name: self._value(node) for node in self._constants}
-        names |= {
-            node.name: f"self.{_local(node.name)}_"
-            if node.name in ("training", "forward")
-            else f"self.{node.name}"
-            for node in self._state
-        }
         names |= {node.name: _local(node.name) for node in self._inputs + self._body}
         lines = ["class Model(torch.nn.Module):"]
         if self._state:
             lines += ["    def __init__(self):", "        super().__init__()"]
             for node in self._state:
-                attribute, value = names[node.name].removeprefix("self."), self._value(node)
-                lines.append(
-                    f"        self.{attribute} = torch.nn.Parameter({value})"
-                    if node.kind == "parameter"
-                    else f'        self.register_buffer("{attribute}", {value})'
-                )
+                names[node.name], definition = self._weight(node)
+                lines.append(f"        {definition}")
             lines.append("")
         parameters = ["self", *(names[node.name] for node in self._inputs)]
         lines.append(f"    def forward({', '.join(parameters)}):")
@@ -194,6 +175,16 @@ class Writer:
             code = _IDENTIFIER.sub(lambda found: names.get(found[0], found[0]), node.code)
             lines.append(f"        {names[node.name]} = {code}")
         return [*lines, f"        return {', '.join(names[name] for name in self.outputs)}"]
+
+    def _weight(self, node: Node) -> tuple[str, str]:
+        """How to read it, and the line that makes it."""
+        is_odd = self._part.odd_names and not node.attribute.isidentifier()
+        name = node.attribute if is_odd else re.sub(r"^_(?=\d)", "layer", node.name)
+        use = f'getattr(self, "{name}")' if is_odd else f"self.{name}"
+        if node.kind == "buffer":
+            return use, f'self.register_buffer("{name}", {self._value(node)})'
+        value = f"torch.nn.Parameter({self._value(node)})"
+        return use, f'self.register_parameter("{name}", {value})' if is_odd else f"{use} = {value}"
 
     def _settings(self) -> list[str]:
         graph = self._graph

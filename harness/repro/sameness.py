@@ -29,8 +29,9 @@ def alike(original: Outcome, smaller: Outcome) -> bool:
 
 
 def _bare(outcome: Outcome) -> Signature | None:
-    failure = outcome.failure
-    return failure and signature_of(msgspec.structs.replace(failure, operator=""), outcome.stage)
+    if outcome.failure is None:
+        return None
+    return signature_of(msgspec.structs.replace(outcome.failure, operator=""), outcome.stage)
 
 
 def is_reproduced(original: Outcome, script: Outcome) -> bool:

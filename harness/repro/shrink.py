@@ -141,6 +141,8 @@ class Shrinker:
             forms += [Part(operators, dynamic=True), Part(operators, True, True)]
         elif self._graph.calls > 1:
             forms.append(Part(operators, every_call=True))
+        if any(node.attribute[:1].isdigit() for node in self._graph.nodes):
+            forms.append(replace(forms[-1], odd_names=True))
         return forms
 
     def _ordered(self, names: list[str]) -> tuple[str, ...]:

@@ -31,7 +31,8 @@ _MOST_POSITIONS = 16
 def tell_builder(file: Path, case: str) -> None:
     """Which function builds the case, if source can name it and its arguments."""
     builder: Any = loading.load_cases(file)[1][case]
-    args, keywords = [], {}
+    args: list[Any] = []
+    keywords: dict[str, Any] = {}
     while isinstance(builder, functools.partial):
         args, keywords = [*builder.args, *args], builder.keywords | keywords
         builder = builder.func

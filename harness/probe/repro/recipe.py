@@ -82,7 +82,12 @@ class _Specializer(ast.NodeTransformer):
         return _folded(result) if isinstance(result, ast.expr) else result
 
     def visit_arg(self, node: ast.arg) -> ast.arg:
-        return ast.arg(node.arg)
+        # All that a script has of a trial is its exported programs.
+        return ast.arg("programs" if node.arg == "trial" else node.arg)
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        return None if ast.unparse(node) == "programs = programs" else node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         return node.value and self.visit(ast.Assign([node.target], node.value, lineno=node.lineno))
@@ -107,6 +112,8 @@ class _Specializer(ast.NodeTransformer):
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id == "trial":
+            raise Unspellable("its `export` uses more of the trial than `trial.programs()`")
         # What is left of `self` is the state that its hooks share.
         return ast.Name("flow", node.ctx) if node.id == "self" else node
 

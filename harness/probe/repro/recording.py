@@ -105,7 +105,7 @@ def _describe(node: torch.fx.Node, recorder: _Recorder, program: Any) -> dict[st
         "mutates": bool(getattr(getattr(node.target, "_schema", None), "is_mutable", False)),
         "values": recorder.seen[node.name],
         "dims": _dynamic_dims(node, program),
-        "module": [path for path, _ in node.meta.get("nn_module_stack", {}).values()][-1:],
+        "attribute": node.target.replace(".", "_") if node.op == "get_attr" else "",
     }
 
 
