@@ -36,9 +36,10 @@ def load_cases(
     for function, options in harness._declared.get(import_file(path).__name__, []):
         name = options.get("name") or function.__name__
         declarations.append({**options, "name": name})
-        variants = options.get("variants", ())
-        partials = {f"{name}[{v}]": functools.partial(function, v) for v in variants}
-        builders.update(partials or {name: function})
+        for variant in (variants := options.get("variants", ())):
+            builders[f"{name}[{variant}]"] = functools.partial(function, variant)
+        if not variants:
+            builders[name] = function
     return declarations, builders
 
 

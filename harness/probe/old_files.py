@@ -77,7 +77,8 @@ class _Playback(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, results: list[list[Any]], methods: list[str]) -> None:
         super().__init__()
         self.results = results
-        vars(self).update(dict.fromkeys(methods, self.play))
+        for method in methods:
+            setattr(self, method, self.play)
 
     def play(self, *_inputs: Any) -> list[Any]:
         return self.results.pop(0)

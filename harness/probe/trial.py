@@ -11,7 +11,7 @@ import torch
 
 from harness import Call, Case
 from harness.probe import channel, compat, graphs, sizes, values
-from harness.probe.comparison.eager import Eager
+from harness.probe.comparison.eager import Eager, invoke
 from harness.probe.comparison.judge import Judge
 from harness.probe.comparison.standard import Standard
 from harness.probe.failures import CaseError
@@ -53,10 +53,7 @@ class Trial:
         programs = {name: self.export_call(model, call) for name, call in examples.items()}
         channel.tell(operator=graphs.few_operators(graphs.operators_in(programs)))
         if self.case.dynamic_shapes is not None:
-            channel.enter("eager")
-            for call in sizes.other_sizes(programs["forward"], self.reference.calls):
-                if not self.reference.try_call(call):
-                    channel.note(f"not called at {sizes.describe(call)}, which eager refuses")
+            self._add_other_sizes(programs["forward"])
         return programs
 
     def export_call(
@@ -73,15 +70,20 @@ class Trial:
                 strict=self.case.strict,
             )
 
-    def export_admits(self, call: Call) -> bool:
-        """Whether the exported program takes `call`: it can have guards besides the ranges."""
-        module = self.export_call(self.eager.new_model(), self.eager.calls[0]).module()
-        call = values.copy_call(call)
+    def _add_other_sizes(self, program: torch.export.ExportedProgram) -> None:
+        channel.enter("eager")
         try:
-            module(*call.args, **call.kwargs)
-        except (AssertionError, RuntimeError):
-            return False
-        return True
+            calls = sizes.other_sizes(program, self.reference.calls)
+            # A copy, since the module shares its state with the program.
+            exported = values.copy_model(program.module()) if calls else None
+        except Exception as error:
+            channel.note(f"no calls at other sizes could be derived ({type(error).__name__})")
+            return
+        for call in calls:
+            if not _admits(exported, call):
+                channel.note(f"not called at {sizes.describe(call)}, which export's guards refuse")
+            elif not self.reference.try_call(call):
+                channel.note(f"not called at {sizes.describe(call)}, which eager refuses")
 
     def judge(self, precision: str | None) -> Judge:
         standard = Standard(
@@ -103,6 +105,15 @@ class _Method(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return getattr(self.model, self.name)(*args, **kwargs)
+
+
+def _admits(exported: torch.nn.Module, call: Call) -> bool:
+    """A program can have guards besides the declared ranges, which the runtime does not check."""
+    try:
+        invoke(exported, call)
+    except Exception:
+        return False
+    return True
 
 
 def _build(builder: Callable[[], Case]) -> Case:

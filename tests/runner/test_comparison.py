@@ -73,6 +73,12 @@ def test_dynamic_dimensions_are_called_at_three_more_sizes(ran):
     assert (even["status"], even["metrics"]["calls"]) == ("passed", 4)
 
 
+def test_a_size_that_the_programs_guards_refuse_is_left_out(ran):
+    outcome = ran.one("guarded_sizes")
+    assert outcome["status"] == "passed", outcome
+    assert "export's guards refuse" in outcome["message"]
+
+
 def test_nested_keyword_and_mutated_inputs_and_a_second_method(ran):
     nested = ran.one("nested")
     assert (nested["status"], nested["metrics"]["calls"]) == ("passed", 3), nested

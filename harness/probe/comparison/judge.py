@@ -25,7 +25,7 @@ class Judge:
     def __init__(self, standard: Standard) -> None:
         self._standard = standard
         self._calls = standard.eager.calls
-        self._tally = self._before = Tally()
+        self._tally = Tally()
         self.could_fail = False
 
     @property
@@ -34,7 +34,7 @@ class Judge:
 
     def check(self, index: int, program: Program, stage: str = "run") -> None:
         """Make call `index`, and raise Mismatch if its answer is wrong."""
-        call, self._before = self._calls[index], self._tally
+        call = self._calls[index]
         own = values.copy_call(call)
         channel.enter(stage)
         result, inputs_after = program(own)
@@ -54,10 +54,6 @@ class Judge:
                 )
         finally:
             channel.tell(**vars(self._tally))
-
-    def retract(self) -> None:
-        """Forget the last call, which turned out to be an invalid one."""
-        self._tally = self._before
 
     def finish(self) -> None:
         channel.enter("compare")

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from harness import Call, Case
-from harness.probe import channel, compat, graphs, old_files, sizes, values
+from harness.probe import channel, compat, graphs, old_files, values
 from harness.probe.comparison.eager import Eager
 from harness.probe.failures import CaseError
 from harness.probe.runtime import LoadedProgram, Signature, register_quantized_kernels
@@ -95,16 +95,8 @@ class Flow:
         channel.enter("load")
         program = LoadedProgram(file, signatures)
         judge = trial.judge(self.precision(trial.case))
-        for index, call in enumerate(trial.reference.calls):
-            try:
-                judge.check(index, program)
-            except Exception:
-                if index < len(trial.case.calls) or trial.export_admits(call):
-                    raise
-                judge.retract()
-                channel.note(
-                    f"not compared at {sizes.describe(call)}, which export's guards refuse"
-                )
+        for index in range(len(trial.reference.calls)):
+            judge.check(index, program)
         judge.finish()
         if trial.keep_as and judge.could_fail:
             calls, quantized = trial.reference.calls, trial.reference is not trial.eager

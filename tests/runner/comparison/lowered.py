@@ -97,3 +97,15 @@ def inputs_not_a_tuple():
 @case(flows=["portable", "xla"], needs=["executorch>=99"])
 def from_the_future():
     raise AssertionError
+
+
+class Thirds(torch.nn.Module):
+    def forward(self, x):
+        return x * 2 if x.shape[0] % 3 == 0 else x * 3
+
+
+@case(flows=["portable"])
+def guarded_sizes():
+    x, shapes = torch.randn(9), torch.export.ShapesCollection()
+    shapes[x] = {0: torch.export.Dim.AUTO}
+    return Case(Thirds(), (x,), dynamic_shapes=shapes)
