@@ -8,8 +8,9 @@ from contextlib import ExitStack, closing, suppress
 from harness.analysis import fingerprint
 from harness.analysis.rows import Cell
 from harness.errors import HarnessError
-from harness.runner.batch import Batch, Planned
+from harness.runner.batch import Batch
 from harness.runner.engine import Engine
+from harness.runner.planning import Planned
 from harness.runner.progress import Progress
 from harness.runner.results import Result, StackResult, differ
 from harness.runner.site import default_workers

@@ -84,7 +84,7 @@ class Trail:
     """All that was seen of one cell."""
 
     cell: Cell
-    # Stack name -> the outcome, or why there is no verdict. Oldest first.
+    # Stack name -> the outcome, or why there is no verdict, as `summary[: detail]`. Oldest first.
     seen: dict[str, Outcome | str]
     # The stack on which its runs disagree.
     flaky_on: str | None = None

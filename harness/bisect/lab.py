@@ -169,7 +169,7 @@ def is_settled(record: Record, cell: Cell) -> bool:
 
 
 def _give_up(record: Record, error: Exception) -> None:
-    record.unusable = redact(str(error))
+    record.unusable = f"cannot be installed: {redact(str(error))}"
     record.transient = isinstance(error, IncompleteError)
 
 

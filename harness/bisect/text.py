@@ -10,11 +10,12 @@ from harness.analysis.rows import Cell
 from harness.bisect.findings import Answer, Finding, Trail, by_cause
 from harness.bisect.spans import selecting_flow
 from harness.bisect.swaps import Side, ranked
-from harness.records import Outcome
+from harness.records import Failure, Outcome
 
 _MOST_LISTED = 8
 _MOST_TABLES = 10
-_TRACEBACK_LINES = 12
+_MOST_FRAMES = 4
+_FRAME = re.compile(r'^  File "(?!harness/probe/).*(?:\n    .*)*', re.M)
 _TITLES = {
     ChangeKind.REGRESSION: "Regression",
     ChangeKind.FIX: "Fix",
@@ -54,7 +55,7 @@ def _mark(trail: Trail, stack: str) -> str:
     if stack == trail.flaky_on:
         return "flaky"
     if not isinstance(found, Outcome):
-        return "" if found is None else "skipped" if found.startswith("skipped") else "no verdict"
+        return (found or "").partition(":")[0]
     if found.failure:
         return f"{found.status} at {found.stage} ({fingerprint(found)})"
     return found.status
@@ -83,10 +84,17 @@ def _section(findings: Sequence[Finding]) -> Iterator[str]:
     for name, outcome in ((before, found.before), (after, found.after)):
         if outcome.failure:
             yield f"On {name}, {outcome.status} at {outcome.stage}:"
-            ending = outcome.failure.traceback.strip().splitlines()[-_TRACEBACK_LINES:]
-            yield _block("\n".join([explain(outcome).cause, "", *ending]).strip(), "text")
+            shown = f"{explain(outcome).cause}\n\n{_innermost_frames(outcome.failure)}"
+            yield _block(shown.strip(), "text")
     yield "To repeat it:"
     yield _block(_commands(first), "sh")
+
+
+def _innermost_frames(failure: Failure) -> str:
+    frames = _FRAME.findall(failure.traceback)
+    # A dump after a signal lists the innermost frame first.
+    frames = frames[::-1] if failure.kind.startswith("SIG") else frames
+    return "\n".join(frames[-_MOST_FRAMES:])
 
 
 def _labels(finding: Finding) -> tuple[str, str]:

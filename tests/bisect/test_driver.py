@@ -260,7 +260,7 @@ def test_the_next_stack_is_announced_ahead_and_progress_is_shown(lane):
 
 
 def test_a_failure_s_text_stays_text(lane):
-    nasty = failing("```\n@everyone | #1 `x`", traceback="```\n# heading")
+    nasty = failing("```\n@everyone | #1 `x`", traceback='  File "a.py"\n    ```\n    # heading')
     text = render(lane(2, a=lambda b: nasty if b.night == 2 else make.outcome).bisect(swap=False))
     outside = text.split("````")[::2]
     assert len(outside) == 2
