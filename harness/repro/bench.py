@@ -17,8 +17,8 @@ from harness.repro.facts import Facts, Unwritable
 from harness.repro.graph import Graph
 from harness.repro.script import heading
 from harness.runner import script_verdicts
-from harness.runner.batch import Planned
 from harness.runner.outcomes import Context, outcome_of
+from harness.runner.planning import Planned
 from harness.runner.probe import PROBE
 from harness.runner.site import Site
 from harness.runner.tasks import FlowRef, Report, Step, Task

@@ -87,7 +87,7 @@ def write(evidence: Evidence, history: History) -> Issue:
         for heading, names in _TEMPLATES.get(owner, _TEMPLATES["executorch"]).items()
     ]
     # The numbers of a wrong result are in the body.
-    cause = re.sub(r" in output .*?(?=( \(aten[^)]*\))?$)", "", explanation.cause)
+    cause = re.sub(r" in output .*? of call \d+.*?(?=( \(aten[^)]*\))?$)", "", explanation.cause)
     title = f"[{outcome.flow}] {cause}"[:200]
     return Issue(REPOSITORIES[owner], anonymous(title), anonymous("\n\n".join(sections) + "\n"))
 

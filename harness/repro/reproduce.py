@@ -196,11 +196,12 @@ class Reproduction:
 
 
 def _remarks(shrunk: Shrunk) -> list[str]:
-    remark = (
-        f"The model is what is left of a graph of {shrunk.total} operators, cut down to "
-        f"{len(shrunk.operators)} with the same failure. "
-        "The affected versions are those of the whole graph."
-    )
+    remarks = []
+    if len(shrunk.operators) < shrunk.total:
+        remarks.append(
+            f"The model was cut down from {shrunk.total} operators to {len(shrunk.operators)} with "
+            "the same failure. The affected versions are those of the whole graph."
+        )
     if shrunk.diverges:
-        remark += f" The first operator that diverges from eager is `{shrunk.diverges.operator}`."
-    return [remark]
+        remarks.append(f"The first operator to diverge from eager is `{shrunk.diverges.operator}`.")
+    return remarks

@@ -155,9 +155,8 @@ class Shrinker:
             fewest = len(self._best.part.operators) if self._best else float("inf")
             if found and keep and len(part.operators) < fewest:
                 self._best = found
-                self._tell(
-                    f"{len(part.operators)} of {len(self._graph.operators)} operators still fail"
-                )
+                if len(part.operators) < (total := len(self._graph.operators)):
+                    self._tell(f"{len(part.operators)} of {total} operators still fail")
         return self._tried[part]
 
     def _run(self, part: Part) -> Candidate | None:

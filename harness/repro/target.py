@@ -13,9 +13,10 @@ from harness.history import History
 from harness.project import BUILTIN, Project
 from harness.records import Outcome, Status
 from harness.repro.bench import Bench
-from harness.runner.batch import Batch, Planned
+from harness.runner.batch import Batch
 from harness.runner.engine import Engine
 from harness.runner.flows import SCRIPT
+from harness.runner.planning import Planned
 from harness.runner.selection import Selection
 from harness.runner.worker import Worker
 from harness.stacks import Pin, Stacks

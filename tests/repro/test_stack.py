@@ -53,7 +53,7 @@ def test_the_cases_own_code_is_verified_at_the_first_try(reproduce, case, flow, 
     assert "never_used" not in code
 
 
-@pytest.mark.parametrize("flow", ["portable", "xnnpack-to-backend", "xnnpack-int8", "saved"])
+@pytest.mark.parametrize("flow", ["remembers", "xnnpack-to-backend", "xnnpack-int8", "saved"])
 def test_a_script_makes_the_very_program_that_the_flow_makes(shared, tmp_path, flow):
     found = shared[0]("dense", flow)
     facts = found.bench.observe(None, tmp_path)

@@ -48,7 +48,7 @@ def fine() -> Case:
     return Case(torch.nn.ReLU(), (torch.randn(3),))
 
 
-@case(flows=["portable", "xnnpack-to-backend", "xnnpack-int8", "saved", "coreml-whole-module"])
+@case(flows=["xnnpack-to-backend", "xnnpack-int8", "saved", "remembers"])
 def dense() -> Case:
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU())
     return Case(model, (torch.randn(2, 4),), then=[(3 * torch.randn(2, 4),)])

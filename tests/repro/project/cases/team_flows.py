@@ -42,3 +42,20 @@ class OnlyInHarness(Flow):
         if type(case).__name__ == "Case":
             raise RuntimeError("a script has no Case")
         return []
+
+
+class Remembers(Xnnpack):
+    """Its hooks share state."""
+
+    name = "remembers"
+
+    def __init__(self):
+        super().__init__()
+        self.lowered = []
+
+    def lower(self, programs, case):
+        self.lowered.append(super().lower(programs, case))
+        return self.lowered[-1]
+
+    def serialize(self, edge, case):
+        return self.lowered.pop().to_executorch()
