@@ -1,0 +1,1 @@
+"""Keeps one GitHub issue for each confirmed new failure."""

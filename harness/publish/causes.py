@@ -1,0 +1,83 @@
+"""Each fingerprint over all lanes and platforms, and whether it is news."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from harness.analysis import Change, ChangeKind, KnownFailures, Timeline, known_files
+from harness.analysis.timeline import FailureHistory
+from harness.digests import digest
+from harness.records import Outcome
+
+Accepted = Callable[[Outcome], bool]
+
+
+@dataclass
+class Cause:
+    fingerprint: str
+    sightings: list[tuple[Timeline, FailureHistory]] = field(default_factory=list)
+    # The changes that brought it to cells that still have it, and do not accept it. Only from
+    # timelines on which a fresh process has shown it.
+    news: list[Change] = field(default_factory=list)
+
+    @property
+    def resolved(self) -> bool:
+        return all(history.resolved for _, history in self.sightings)
+
+    @property
+    def witnesses(self) -> set[str]:
+        onsets = (onset for _, history in self.sightings for onset in history.onsets)
+        return {witness(change) for onset in onsets for change in onset.changes}
+
+
+def witness(change: Change) -> str:
+    """Names a failure by where it came, which outlasts a new way of making fingerprints."""
+    return digest(change.after.stack.key, change.after.cell)[:16]
+
+
+def causes(timelines: Iterable[Timeline], accepted: Accepted) -> dict[str, Cause]:
+    """By fingerprint. What broke a working cell comes first, and the widest first."""
+    sightings = defaultdict(list)
+    for timeline in timelines:
+        for fingerprint, history in timeline.failures.items():
+            sightings[fingerprint].append((timeline, history))
+    found = [
+        Cause(fingerprint, seen, [change for one in seen for change in _news(*one, accepted)])
+        for fingerprint, seen in sightings.items()
+    ]
+    found.sort(
+        key=lambda cause: (
+            not any(change.kind is ChangeKind.REGRESSION for change in cause.news),
+            -len(cause.news),
+            cause.fingerprint,
+        )
+    )
+    return {cause.fingerprint: cause for cause in found}
+
+
+def _news(timeline: Timeline, history: FailureHistory, accepted: Accepted) -> Iterator[Change]:
+    """Oldest first."""
+    latest = {c.after.cell: (c, onset) for onset in history.onsets for c in onset.changes}
+    standing, confirmed = [], False
+    for cell in history.failing:
+        if cell in latest and (now := timeline.tracks[cell].basis):
+            change, onset = latest[cell]
+            # An edit starts a new series, of which the old change says nothing.
+            unedited = now.verdict.outcome.info.same_series(change.after.info)
+            if unedited and not accepted(now.verdict.outcome):
+                standing.append(change)
+                confirmed |= onset.confirmed or now.verdict.confirmed
+    if confirmed:
+        yield from sorted(standing, key=lambda change: change.after.stack.order)
+
+
+def accepted_in(root: Path) -> Accepted:
+    load = cache(KnownFailures.load)
+
+    @cache
+    def for_file(path: str) -> KnownFailures:
+        return load(*known_files(Path(path), root))
+
+    return lambda outcome: for_file(outcome.info.path).accepting(outcome) is not None

@@ -1,0 +1,118 @@
+"""What issues and comments say. Text from a case or a stack is always inside code markup."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from harness.analysis import Bisection, Change, explain
+from harness.bisect.findings import Answer, Finding
+from harness.bisect.swaps import Blame
+from harness.bisect.text import render
+from harness.publish.causes import Cause
+from harness.records import Outcome, Stack
+from harness.repro.issue import fenced
+from harness.stacks import Pin
+
+# GitHub takes 256 characters in a title, and 65,536 in a body or a comment.
+_LONGEST_TITLE, _LONGEST_FINDING, _LONGEST_EXCERPT = 200, 30_000, 8_000
+_LONGEST_LINE = 400
+_VERSION = re.compile(r"[\w.+!-]+", re.A)
+# A title cannot be fenced, so these become look-alikes that mention and link nothing.
+_INERT = str.maketrans("@#`", "\N{FULLWIDTH COMMERCIAL AT}\N{FULLWIDTH NUMBER SIGN}'")
+
+
+def title(cause: Cause) -> str:
+    flows = sorted({change.after.flow for change in cause.news})
+    where = ", ".join(flows) if len(flows) <= 3 else f"{len(flows)} flows"
+    text = " ".join(f"[{where}] {explain(cause.news[0].after).cause}".split()).translate(_INERT)
+    return text if len(text) <= _LONGEST_TITLE else f"{text[: _LONGEST_TITLE - 3]}..."
+
+
+def account(cause: Cause, bisections: Sequence[Bisection]) -> str:
+    """The last good and first bad stacks, the failure, the commands to repeat it, and the cells."""
+    finding = render(Answer(findings=_findings(cause, bisections))).strip()
+    cells = [
+        f"{c.after.case}  {c.after.flow}  since {c.after.stack.name} ({c.after.stack.platform})"
+        for c in cause.news
+    ]
+    parts = [
+        finding if len(finding) <= _LONGEST_FINDING else _excerpt(finding.splitlines()),
+        f"### Affected cells ({len(cells):,})",
+        _excerpt(cells),
+        f"Fingerprint `{cause.fingerprint}`. `harness publish` closes this issue once fresh "
+        "processes pass wherever it failed. If you close it, it stays closed.",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def returned(cause: Cause, bisections: Sequence[Bisection]) -> str:
+    return f"It is back.\n\n{account(cause, bisections)}"
+
+
+def fixed(cause: Cause) -> str:
+    lines = []
+    for timeline, history in cause.sightings:
+        passing = (timeline.tracks[cell].spans for cell in history.cells)
+        last_bad = timeline.stacks.index(history.last_seen)
+        later = [s.first for spans in passing for s in spans if s.counts and s.first > last_bad]
+        since = f", gone in {timeline.stacks[min(later)].name}" if later else ""
+        lines.append(f"last seen in {history.last_seen.name}{since} ({timeline.platform})")
+    return f"Every cell that had this failure has passed since.\n\n{_excerpt(lines)}\n"
+
+
+def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[Finding]:
+    """The cells of one boundary: one that was bisected, if there is any."""
+    located = {(b.after.key, (b.case, b.flow)): b for b in bisections}
+
+    def bisection(change: Change) -> Bisection | None:
+        return located.get((change.after.stack.key, change.after.cell))
+
+    lead = next(filter(bisection, cause.news), cause.news[0])
+    first = _finding(lead, bisection(lead))
+    alike = [
+        replace(first, change=change)
+        for change in cause.news
+        if change is not lead and _boundary(change) == _boundary(lead)
+    ]
+    return [first, *(finding for finding in alike if finding.cause == first.cause)]
+
+
+def _boundary(change: Change) -> tuple[str, str]:
+    return change.before.stack.key, change.after.stack.key
+
+
+def _finding(change: Change, bisection: Bisection | None) -> Finding:
+    before, after = _plain(change.before.stack), _plain(change.after.stack)
+    change = replace(change, before=_clipped(change.before), after=_clipped(change.after))
+    finding = Finding(change, (Pin(before.name), Pin(after.name)), before, after, {})
+    if bisection:
+        finding.untested = dict.fromkeys(bisection.untested, "no verdict")
+        finding.blame = Blame(bisection.package, bisection.undecided)
+    return finding
+
+
+def _plain(stack: Stack) -> Stack:
+    """Versions are shown outside code markup."""
+    versions = {name: v for name, v in stack.versions.items() if _VERSION.fullmatch(v)}
+    python = stack.python if _VERSION.fullmatch(stack.python) else ""
+    return msgspec.structs.replace(stack, versions=versions, python=python)
+
+
+def _clipped(outcome: Outcome) -> Outcome:
+    if outcome.failure is None:
+        return outcome
+    lines = [line[:_LONGEST_LINE] for line in outcome.failure.traceback.splitlines()]
+    failure = msgspec.structs.replace(outcome.failure, traceback="\n".join(lines))
+    return msgspec.structs.replace(outcome, failure=failure)
+
+
+def _excerpt(lines: list[str]) -> str:
+    shown, size = [], 0
+    for line in lines:
+        if (size := size + len(line[:_LONGEST_LINE]) + 1) > _LONGEST_EXCERPT:
+            shown.append(f"and {len(lines) - len(shown):,} more")
+            break
+        shown.append(line[:_LONGEST_LINE])
+    return fenced("\n".join(shown))
