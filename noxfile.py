@@ -107,6 +107,19 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session
+def workflows(session: nox.Session) -> None:
+    """Check .github/workflows with zizmor, and with actionlint, which must be on PATH."""
+    session.run("actionlint", external=True)
+    session.run(host(session, "workflows") / "zizmor", "--offline", ".github")
+
+
+@nox.session
+def rehearsal(session: nox.Session) -> None:
+    """Play the nightly workflow through six nights, on loopback servers and a local remote."""
+    session.run(host(session, "test") / "python", "-m", "tests.rehearsal", *session.posargs)
+
+
+@nox.session
 def browser(session: nox.Session) -> None:
     """Test the report in Chromium, which `playwright install chromium` provides."""
     session.run(host(session, "test", "browser") / "pytest", "-m", "browser", *session.posargs)

@@ -22,6 +22,7 @@ _COMMANDS = {
     "pin": "Lock releases and nightlies.",
     "stacks": "List and prune the built environments.",
     "publish": "Keep one GitHub issue per confirmed regression.",
+    "nightly": "The steps of the scheduled job: load, plan, pack and save.",
     "export": "Write the history as text.",
     "import": "Merge exported histories into the database.",
 }
@@ -41,7 +42,10 @@ def _application(chosen: str | None) -> typer.Typer:
             app.command(name, help=summary)(lambda: None)
             continue
         module = importlib.import_module(f"harness.cli.{name}{'_' * keyword.iskeyword(name)}")
-        app.command(name)(module.command)
+        if isinstance(module.command, typer.Typer):
+            app.add_typer(module.command, name=name)
+        else:
+            app.command(name)(module.command)
     return app
 
 

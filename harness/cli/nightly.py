@@ -1,0 +1,134 @@
+"""`harness nightly`: the steps of the scheduled job."""
+
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from harness.cli import options
+from harness.cli.diff_text import Markdown
+from harness.cli.stored import open_history
+from harness.cli.text import counted, show
+from harness.errors import ExitStatus, UsageError
+from harness.history import History
+from harness.nightly import loading, parcels, planning
+from harness.nightly.branch import DataBranch
+from harness.project import Project
+from harness.redaction import redact
+from harness.stacks import Stacks
+
+command = typer.Typer(no_args_is_help=True, help="The steps of the scheduled job.")
+
+Branch = Annotated[str, Option(metavar="NAME", help="The data branch, on the remote `origin`.")]
+_BRANCH = "harness-data"
+_MOST_PROBLEMS, _LONGEST_PROBLEM = 300, 500
+
+
+@command.command()
+def load(
+    nights: Annotated[
+        int, Option(metavar="N", min=1, help="How many of each nightly lane's newest nights.")
+    ] = 90,
+    branch: Branch = _BRANCH,
+    db: options.Database = None,
+) -> None:
+    """Bring the data branch's outcomes, pins and programs into results/."""
+    project = Project.find()
+    source = DataBranch(project.root, branch)
+    with History.open(db or project.database) as history:
+        loaded = loading.load(source, project.results, history, nights)
+    _tell([f"warning: {_line(refusal)}" for refusal in loaded.refusals])
+    _tell([f"Loaded {counted(loaded.outcomes, 'outcome')} from {branch}."])
+
+
+@command.command()
+def plan(
+    specs: Annotated[
+        list[str] | None,
+        Argument(metavar="[S]...", help="Default: every lane, and any release candidate."),
+    ] = None,
+    shards: Annotated[int, Option(metavar="N", min=1, help="Linux jobs for a new stack.")] = 1,
+    macos_shards: Annotated[int, Option(metavar="N", min=0, help="The same on macOS.")] = 0,
+    db: options.Database = None,
+) -> None:
+    """Pin stacks, and print the jobs that run them as GITHUB_OUTPUT takes it."""
+    project = Project.find()
+    wanted = " ".join(specs or ()).split() or planning.EVERY_LANE
+    with History.open(db or project.database) as history:
+        found = planning.plan(Stacks(project), history, wanted)
+        jobs = found.jobs(history, shards, macos_shards)
+    for name, values in (("jobs", jobs), ("lanes", found.lanes)):
+        print(f"{name}={msgspec.json.encode(values).decode() if values else ''}")
+    _tell(
+        [f"{name}: {counted(sum(j.stack == name for j in jobs), 'job')}" for name in found.stacks]
+    )
+    _tell([f"error: {text}" for text in dict.fromkeys(map(str, found.errors))])
+    raise typer.Exit(max((error.status for error in found.errors), default=ExitStatus.OK))
+
+
+@command.command()
+def pack(
+    parcel: Annotated[Path, Argument(metavar="FILE.zip", dir_okay=False)],
+    db: options.Database = None,
+) -> None:
+    """Put what was added to results/ since `load` into a parcel."""
+    if parcel.suffix != ".zip":
+        raise UsageError(f"a parcel's name ends in .zip, and {parcel} does not")
+    project = Project.find()
+    with open_history(project, db) as history:
+        outcomes = parcels.pack(project.results, history, parcel)
+    _tell([f"Packed {counted(outcomes, 'outcome')} into {parcel}."])
+
+
+@command.command()
+def save(
+    folder: Annotated[Path, Argument(metavar="DIR", file_okay=False)],
+    expect: Annotated[
+        str, Option(metavar="JOBS", help="The jobs from `plan`, to list those without results.")
+    ] = "",
+    branch: Branch = _BRANCH,
+) -> None:
+    """Add the parcels below DIR to the data branch, and print a summary in Markdown.
+
+    Exit status: 3 if something was missing or refused. The rest is saved all the same.
+    """
+    try:
+        jobs = msgspec.json.decode(expect or "[]", type=list[planning.Job])
+    except msgspec.DecodeError as error:
+        raise UsageError(f"--expect takes the jobs that `plan` printed: {error}") from None
+    target = DataBranch(Project.find().root, branch)
+    found = sorted(file for file in folder.rglob("*.zip") if file.is_file())
+    with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
+        delivery = parcels.Delivery(Path(scratch))
+        for parcel in found:
+            delivery.open(parcel)
+        added = target.add(delivery.files, f"Add the results of {counted(len(found), 'job')}")
+    problems = [
+        ("No results", f"{job.stack}, shard {job.shard} on {'macOS' if job.macos else 'Linux'}")
+        for job in jobs
+        if job.id not in delivery.reported
+    ]
+    problems += [("Refused", refusal) for refusal in delivery.refusals]
+    if not (found or jobs):
+        problems.append(("No parcel", str(folder)))
+    quote = Markdown(everything=True).quote
+    lines = [f"- {what}: {quote(_line(text))}" for what, text in problems[:_MOST_PROBLEMS]]
+    lines += [f"- and {len(problems) - len(lines):,} more"] * (len(problems) > len(lines))
+    show([f"Added {counted(added, 'file')} to {quote(branch)}.", "", *lines])
+    raise typer.Exit(ExitStatus.INCOMPLETE if problems else ExitStatus.OK)
+
+
+def _line(text: str) -> str:
+    """A runner obeys log lines that start with `::` or hold `##[`, so no parcel may write one."""
+    return " ".join(text[:_LONGEST_PROBLEM].split()).replace("##[", "## [")
+
+
+def _tell(lines: list[str]) -> None:
+    with redirect_stdout(sys.stderr):
+        for line in lines:
+            show([redact(line)])

@@ -1,0 +1,180 @@
+"""Plays nightly.yml through six nights: `nox -s rehearsal [-- FOLDER]`.
+
+With FOLDER, the remote, the jobs' folders and the sites are left there.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from datetime import date
+from pathlib import Path
+
+from harness.analysis import ChangeKind, settle_cells
+from harness.history import History
+from tests.publish.issue_server import REPOSITORY, IssueServer
+from tests.rehearsal.actions import Player
+from tests.rehearsal.nightlies import UNIMPORTABLE, WRONG_SIGMOID, Builder, stack_name
+from tests.rehearsal.remote import git, make_remote
+from tests.stacks.fake_wheels import sha
+from tests.stacks.index_server import IndexServer
+
+FIRST, TWIN, MISSING, BROKEN, BUGGY, FIXED = (date(2026, 11, day) for day in range(9, 15))
+GATE, SUM = ("gate", "xnnpack"), ("total", "xnnpack")
+CASES = """\
+import torch
+
+from harness import Case, case
+
+
+class Total(torch.nn.Module):
+    def forward(self, x):
+        return x + x
+
+
+@case(flows=["xnnpack"])
+def gate() -> Case:
+    return Case(torch.nn.Sigmoid(), (torch.randn(8),))
+
+
+@case(flows=["xnnpack"])
+def total() -> Case:
+    return Case(Total(), (torch.randn(8),))
+"""
+
+
+class Rehearsal:
+    def __init__(self, folder, index, github):
+        self.folder, self.github = folder, github
+        self.project = folder / "project"
+        (self.project / "cases").mkdir(parents=True)
+        (self.project / "cases" / "models.py").write_text(CASES)
+        (self.project / "pyproject.toml").write_text("[tool.harness]\n")
+        self.remote = make_remote(folder / "remote.git", self.project)
+        self.builder = Builder(folder / "wheels", index, github)
+        self.variables = {
+            "HARNESS_NIGHTLY_INDEX": index.nightly,
+            "GITHUB_API_URL": github.url,
+            "GITHUB_REPOSITORY": REPOSITORY,
+            # The loopback index has no torch, so it is the release's, from the package index.
+            "HARNESS_CPU_WHEELS": "0",
+        }
+
+    def night(self, day, shards=1, lost=()):
+        print(f"\n===== {day} =====", flush=True)
+        inputs = {"stacks": "nightly-executorch", "shards": str(shards), "macos-shards": "0"}
+        folder = self.folder / str(day)
+        played = Player("nightly.yml", self.remote, folder, self.variables, inputs, lost).play()
+        print(played.summary)
+        assert played.site, "no site was deployed"
+        assert (played.site / "index.html").is_file()
+        return played
+
+    def harness(self, project, *arguments):
+        command = [sys.executable, "-m", "harness", *arguments]
+        subprocess.run(command, cwd=project, env=os.environ | self.variables, check=True)
+
+    def remove_environments(self):
+        """A stack is found by its lock, which is in the folder of the job that planned it."""
+        for day in (FIRST, TWIN, BROKEN, BUGGY, FIXED):
+            for project in self.folder.glob(f"{day}/plan-*/work"):
+                self.harness(project, "stacks", "remove", stack_name(day))
+
+
+def play(stage):
+    publish, issues = stage.builder.publish, stage.github.issues
+
+    publish(FIRST, "first")
+    played = stage.night(FIRST, shards=2)
+    assert (played.faults, issues) == ([], [])
+    assert len(json.loads(played.jobs["plan"]["outputs"]["jobs"])) == 2
+
+    publish(TWIN, "first")
+    assert (stage.night(TWIN).faults, issues) == ([], [])
+
+    played = stage.night(MISSING, lost=["run-*"])
+    assert (played.faults, issues) == ([("save", 3)], [])
+    assert f"No results: `{stack_name(TWIN)}, shard 1/1" in played.summary
+
+    publish(BROKEN, "broken", UNIMPORTABLE)
+    assert (stage.night(BROKEN).faults, issues) == ([("run", 3)], [])
+
+    publish(BUGGY, "buggy", WRONG_SIGMOID)
+    assert stage.night(BUGGY).faults == [("run", 1)]
+    assert [issue["state"] for issue in issues] == ["open"]
+    for expected in (
+        f"Last good: `{stack_name(TWIN)}`",
+        f"First bad: `{stack_name(BUGGY)}`",
+        "Package: `executorch`",
+        f"executorch/compare/{sha('first')}...{sha('buggy')}",
+        "harness run cases/models.py --flow xnnpack -k gate",
+    ):
+        assert expected in issues[0]["body"], f"{expected} is not in:\n{issues[0]['body']}"
+
+    publish(FIXED, "fixed")
+    played = stage.night(FIXED)
+    assert played.faults == []
+    assert [(issue["state"], len(issue["comments"])) for issue in issues] == [("closed", 1)]
+    pages = "".join(page.read_text() for page in played.site.rglob("*.html"))
+    assert all(str(day) in pages for day in (FIRST, TWIN, BROKEN, BUGGY, FIXED))
+
+
+def bisect_by_hand(stage):
+    inputs = {"cases": "gate", "from": stack_name(BUGGY), "to": stack_name(FIXED)}
+    folder = stage.folder / "by-hand"
+    played = Player("bisect.yml", stage.remote, folder, stage.variables, inputs).play()
+    assert played.faults == []
+    assert f"First good: `{stack_name(FIXED)}`" in played.summary
+
+
+def check_history(stage):
+    """As anyone gets it from the data branch."""
+    stage.harness(stage.project, "nightly", "load")
+    with History.open(stage.project / "results" / "results.db") as history:
+        stacks = {stack.day: stack for stack in history.stacks() if stack.lane}
+        verdicts = {day: settle_cells(history.outcomes(stack)) for day, stack in stacks.items()}
+        assert {
+            day: {cell: verdict.outcome.status for cell, verdict in cells.items()}
+            for day, cells in verdicts.items()
+        } == {
+            FIRST: {GATE: "passed", SUM: "passed"},
+            TWIN: {GATE: "passed", SUM: "passed"},
+            BROKEN: {},
+            BUGGY: {GATE: "failed", SUM: "passed"},
+            FIXED: {GATE: "passed", SUM: "passed"},
+        }
+        assert {run.shard for run in history.runs(stacks[FIRST])} == {(1, 2), (2, 2)}
+        assert verdicts[TWIN][SUM].outcome.reused_from == stack_name(FIRST)
+        assert all(run.broken for run in history.runs(stacks[BROKEN]))
+        assert all(verdicts[day][GATE].confirmed for day in (BUGGY, FIXED))
+        assert [
+            (b.case, b.kind, b.before.day, b.after.day, b.untested, b.package)
+            for b in history.bisections()
+        ] == [
+            ("gate", ChangeKind.REGRESSION, TWIN, BUGGY, (stack_name(BROKEN),), "executorch"),
+            ("gate", ChangeKind.FIX, BUGGY, FIXED, (), "executorch"),
+        ]
+    assert git(stage.remote, "log", "--diff-filter=a", "--oneline", "harness-data") == ""
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory(prefix="rehearsal-") as scratch,
+        IndexServer() as index,
+        IssueServer() as github,
+    ):
+        stage = Rehearsal(Path([*sys.argv[1:], scratch][0]).resolve(), index, github)
+        try:
+            play(stage)
+            bisect_by_hand(stage)
+            check_history(stage)
+        finally:
+            stage.remove_environments()
+        print(f"\n{github.issues[0]['title']}\n\n{github.issues[0]['body']}")
+        print(*github.issues[0]["comments"])
+    print("The rehearsal ended as it should.")
+
+
+if __name__ == "__main__":
+    main()
