@@ -16,7 +16,7 @@ from harness.analysis.lanes import lane_rank, predecessors
 from harness.analysis.rows import Cell, Row
 from harness.history import schema
 from harness.history.database import Database
-from harness.history.layout import to_microseconds
+from harness.history.layout import from_microseconds, to_microseconds
 from harness.history.reader import STAGES, STATUSES, among, fetch, outcomes_of
 from harness.history.writer import Ids, Writer
 from harness.records import Outcome, Run, Stack, Status
@@ -24,6 +24,7 @@ from harness.records import Outcome, Run, Stack, Status
 # Several full nights, however many small runs lie between them.
 _ROWS_FOR_DURATIONS = 30_000
 _decode_stack = msgspec.json.Decoder(Stack).decode
+_decode_seconds = msgspec.json.Decoder(dict[str, float]).decode
 
 
 class History:
@@ -88,6 +89,13 @@ class History:
         with self._database.reading() as connection:
             records = connection.scalars(query.order_by(table.last_used.desc(), table.key))
             return [_decode_stack(record) for record in records]
+
+    def last_used(self) -> dict[str, datetime]:
+        """Stack key -> the time of its newest outcome or run."""
+        table = schema.stacks.c
+        query = select(table.key, table.last_used).where(table.last_used.is_not(None))
+        with self._database.reading() as connection:
+            return {key: from_microseconds(time) for key, time in fetch(connection, query)}
 
     def previous(self, stack: Stack) -> list[Stack]:
         """Earlier stacks of its lane and platform that have outcomes, newest first.
@@ -173,6 +181,17 @@ class History:
             Row(cells[r[0]], STATUSES[r[1]], STAGES[r[2]], r[3], r[4], r[5] is not None, r[6:])
             for r in rows
         ]
+
+    def stage_seconds(self, stack: Stack) -> dict[Cell, dict[str, float]]:
+        """Of each cell's newest run on the stack. Copies of another stack's outcomes have none."""
+        table = schema.outcomes.c
+        with self._database.reading() as connection:
+            self._learn_cells(connection)
+            query = select(table.cell_id, table.stage_seconds).where(
+                among(table.stack_id, _stacks_by_id(connection, stack)), table.reused_from.is_(None)
+            )
+            rows = fetch(connection, query.order_by(table.created))
+        return {self._cells[cell]: _decode_seconds(seconds) for cell, seconds in rows}
 
     def durations(self, before: datetime) -> dict[Cell, float]:
         """Seconds per cell on the newest stack that ran it, from outcomes made before that time.

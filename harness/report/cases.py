@@ -1,0 +1,231 @@
+"""One case along each lane."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from harness.analysis import Verdict, metric_regressions
+from harness.analysis.rows import Cell
+from harness.analysis.timings import TimingStep
+from harness.analysis.tracks import Span, Track
+from harness.records import CaseInfo, Metrics, Outcome, Stack, Stage
+from harness.report import words
+from harness.report.charts import Chart, Level, Series, chart
+from harness.report.marks import Mark, mark_of, stretches_run
+from harness.report.model import RECENT, LaneView, Report
+
+# Times are noisy, so a long lane's older ones are sampled.
+_OLDER_TIMES = 40
+_STAGE_GROUPS = {
+    "export": (Stage.QUANTIZE, Stage.EXPORT, Stage.COMPILE),
+    "lower": (Stage.LOWER,),
+    "serialize": (Stage.SERIALIZE,),
+    "load and run": (Stage.LOAD, Stage.RUN),
+}
+
+
+@dataclass
+class Stretch:
+    """Neighbouring stacks with one result."""
+
+    first: Stack
+    last: Stack
+    mark: Mark
+    outcome: Outcome
+    edited: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """A change in a cell that works on both sides."""
+
+    flow: str
+    position: int
+    stack: Stack
+    metric: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Latest:
+    stack: Stack
+    verdict: Verdict
+    seconds: float
+    max_error: float
+
+
+@dataclass(frozen=True)
+class CaseLane:
+    lane: LaneView
+    latest: list[Latest]
+    # By flow, newest first.
+    stretches: dict[str, list[Stretch]]
+    steps: list[Step]
+    charts: list[Chart]
+
+
+@dataclass(frozen=True)
+class CasePage:
+    name: str
+    info: CaseInfo
+    cells: list[Cell]
+    lanes: list[CaseLane]
+
+
+def case_pages(report: Report) -> Iterator[CasePage]:
+    slowdowns: dict[tuple[LaneView, Cell], list[TimingStep]] = defaultdict(list)
+    for lane in report.lanes:
+        for step in lane.timeline.timing_steps:
+            slowdowns[lane, step.cell].append(step)
+    for name, same in groupby(report.cells, key=lambda cell: cell[0]):
+        cells, lanes = list(same), []
+        for lane in report.lanes:
+            found = filter(None, map(lane.timeline.tracks.get, cells))
+            if tracks := [track for track in found if track.spans[-1].last in lane.indexes]:
+                slower = [
+                    step for track in tracks for step in slowdowns.get((lane, track.cell), ())
+                ]
+                lanes.append(_case_lane(report, lane, tracks, slower, cells))
+        outcomes = (latest.verdict.outcome for lane in lanes for latest in lane.latest)
+        yield CasePage(name, max(outcomes, key=lambda one: one.created).info, cells, lanes)
+
+
+def delegated_share(metrics: Metrics) -> float | None:
+    delegated = sum(metrics.delegated.values())
+    nodes = delegated + sum(metrics.undelegated.values())
+    return delegated / nodes if nodes else None
+
+
+def _case_lane(
+    report: Report, lane: LaneView, tracks: list[Track], slower: list[TimingStep], cells: list[Cell]
+) -> CaseLane:
+    stacks = lane.timeline.stacks
+    steps = [step for track in tracks for step in _steps(report, lane, track)]
+    for one in slower:
+        text = f"slowed from {words.seconds(one.was)} to {words.seconds(one.now)}"
+        steps.append(Step(one.cell[1], stacks.index(one.after), one.after, "seconds", text))
+    steps.sort(key=lambda step: -step.position)
+    has_trend = lane.timeline.lane and any(track.ran.count(1) > 1 for track in tracks)
+    styled = {cells.index(track.cell): track for track in tracks}
+    charts = [*_charts(stacks, styled, steps), *_stage_charts(report, stacks, tracks, steps)]
+    return CaseLane(
+        lane,
+        [_latest(stacks, track) for track in tracks],
+        {track.cell[1]: _stretches(lane, track) for track in tracks},
+        steps,
+        list(filter(None, charts)) if has_trend else [],
+    )
+
+
+def _latest(stacks: list[Stack], track: Track) -> Latest:
+    span = track.spans[-1]
+    return Latest(
+        stacks[span.last], span.verdict, track.seconds[span.last], track.max_error[span.last]
+    )
+
+
+def _stretches(lane: LaneView, track: Track) -> list[Stretch]:
+    found: list[Stretch] = []
+    stacks = lane.timeline.stacks
+    for span in track.spans:
+        outcome, mark = span.verdict.outcome, mark_of(span.verdict)
+        edited = bool(found) and not found[-1].outcome.info.same_series(outcome.info)
+        if found and found[-1].mark == mark and not edited:
+            found[-1].last, found[-1].outcome = stacks[span.last], outcome
+        else:
+            found.append(Stretch(stacks[span.first], stacks[span.last], mark, outcome, edited))
+    return found[::-1]
+
+
+def _steps(report: Report, lane: LaneView, track: Track) -> Iterator[Step]:
+    spans = track.spans if lane.timeline.lane else []
+    working = [span for span in spans if span.counts and span.verdict.outcome.status.is_success]
+    for earlier, later in pairwise(working):
+        before, after = earlier.verdict.outcome, later.verdict.outcome
+        where = track.cell[1], later.first, lane.timeline.stacks[later.first]
+        for worse in metric_regressions(before, after, report.thresholds):
+            yield Step(*where, worse.metric, worse.text)
+        # What would leave the delegate if time ran backwards has joined it.
+        for better in metric_regressions(after, before, report.thresholds):
+            if better.operators:
+                yield Step(
+                    *where, "delegated", f"{', '.join(better.operators)} joined the delegate"
+                )
+
+
+def _charts(
+    stacks: list[Stack], tracks: dict[int, Track], steps: list[Step]
+) -> Iterator[Chart | None]:
+    def series(metric: str, levels: Callable[[Track], list[Level]]) -> Iterator[Series]:
+        for style, track in tracks.items():
+            yield Series(track.cell[1], style, levels(track), _marked(steps, track, metric))
+
+    def of_spans(metric: str, read: Callable[[Metrics], float | None]) -> Iterator[Series]:
+        return series(metric, lambda track: _span_levels(parts[track.cell], read))
+
+    parts = {track.cell: list(stretches_run(track)) for track in tracks.values()}
+    yield chart(".pte size", stacks, of_spans("pte_size", lambda m: m.pte_size), words.size)
+    memory = of_spans("planned_memory", lambda metrics: metrics.planned_memory)
+    yield chart("Planned memory", stacks, memory, words.size)
+    share = of_spans("delegated", delegated_share)
+    yield chart("Delegated share of nodes", stacks, share, words.percent, top=1)
+    errors = series("sqnr", _error_levels)
+    yield chart("Largest error (log scale)", stacks, errors, words.number, logarithmic=True)
+    yield chart("Total time", stacks, series("seconds", _time_levels), words.seconds)
+
+
+def _marked(steps: list[Step], track: Track, metric: str, start: int = 0) -> dict[int, str]:
+    return {
+        step.position - start: f"{step.stack.name}: {step.text}"
+        for step in steps
+        if (step.flow, step.metric) == (track.cell[1], metric) and step.position >= start
+    }
+
+
+def _span_levels(
+    parts: list[tuple[int, int, Span]], read: Callable[[Metrics], float | None]
+) -> list[Level]:
+    levels = ((first, last, read(span.verdict.outcome.metrics)) for first, last, span in parts)
+    return [(first, last, value) for first, last, value in levels if value is not None]
+
+
+def _error_levels(track: Track) -> list[Level]:
+    levels, first = [], 0
+    # Compared as bits, since NaN stands for "unknown" and equals nothing.
+    for _, same in groupby(memoryview(track.max_error).cast("B").cast("I")):
+        count = len(list(same))
+        levels.append((first, first + count - 1, track.max_error[first]))
+        first += count
+    return levels
+
+
+def _time_levels(track: Track) -> list[Level]:
+    stacks = len(track.seconds)
+    older = max(0, stacks - RECENT)
+    starts = [*range(0, older, older // _OLDER_TIMES + 1), *range(older, stacks + 1)]
+    return [(first, end - 1, track.seconds[first]) for first, end in pairwise(starts)]
+
+
+def _stage_charts(
+    report: Report, stacks: list[Stack], tracks: list[Track], steps: list[Step]
+) -> Iterator[Chart | None]:
+    recent = stacks[-RECENT:]
+    for track in tracks:
+        times = [report.stage_seconds[stack.key].get(track.cell) for stack in recent]
+        series = [
+            Series(name, style, levels)
+            for style, (name, stages) in enumerate(_STAGE_GROUPS.items())
+            if (levels := _stage_levels(times, stages))
+        ]
+        if series and (marked := _marked(steps, track, "seconds", len(stacks) - len(recent))):
+            max(series, key=lambda one: one.levels[-1][2]).steps.update(marked)
+        yield chart(f"Stage times, {track.cell[1]}", recent, series, words.seconds)
+
+
+def _stage_levels(times: list[dict[str, float] | None], stages: tuple[Stage, ...]) -> list[Level]:
+    return [
+        (index, index, sum(spent))
+        for index, seconds in enumerate(times)
+        if seconds and (spent := [seconds[stage] for stage in stages if stage in seconds])
+    ]

@@ -1,0 +1,184 @@
+"""All that the pages are made from, read from the history once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from harness.analysis import (
+    Bisection,
+    ChangeKind,
+    KnownFailure,
+    KnownFailures,
+    Thresholds,
+    Timeline,
+    Verdict,
+    fingerprint,
+    known_files,
+    timelines,
+)
+from harness.analysis.groups import ChangeGroup
+from harness.analysis.rows import Cell
+from harness.analysis.timeline import Night
+from harness.history import History
+from harness.project import Project, Table
+from harness.records import Outcome, Stack
+from harness.report.words import slug
+
+# How many stacks of a lane are shown one by one, and have their times split by stage.
+RECENT = 14
+
+
+class Settings(Table, frozen=True):
+    """`[tool.harness.report]`."""
+
+    title: Annotated[str, Meta(min_length=1)] = "export-harness"
+    # Where the site is published. The feed and the job summary link to it.
+    url: Annotated[str, Meta(pattern=r"^(https?://[^\s<>()?#]+)?\Z")] = ""
+
+    def link(self, path: str) -> str:
+        return f"{self.url.rstrip('/')}/{path}" if self.url else path
+
+
+@dataclass(eq=False)
+class LaneView:
+    """A lane on one platform."""
+
+    timeline: Timeline
+    name: str
+    # Of the stacks that belong to it. The canary's timeline begins with a release that does not.
+    indexes: range
+
+    @property
+    def columns(self) -> list["Column"]:
+        return [Column(self, index) for index in self.indexes]
+
+    @property
+    def newest(self) -> "Column":
+        return Column(self, self.indexes[-1])
+
+
+class Column(NamedTuple):
+    """A stack in its lane."""
+
+    lane: LaneView
+    position: int
+
+    @property
+    def night(self) -> Night:
+        return self.lane.timeline.nights[self.position]
+
+    @property
+    def stack(self) -> Stack:
+        return self.night.stack
+
+    @property
+    def previous(self) -> Stack | None:
+        """The last earlier stack with outcomes."""
+        earlier = self.lane.timeline.nights[: self.position] if self.stack.lane else []
+        return next((night.stack for night in reversed(earlier) if night.counts), None)
+
+    def verdict(self, cell: Cell) -> Verdict | None:
+        track = self.lane.timeline.tracks.get(cell)
+        return track.at(self.position) if track else None
+
+    def verdicts(self) -> Iterator[Verdict]:
+        found = (track.at(self.position) for track in self.lane.timeline.tracks.values())
+        return filter(None, found)
+
+
+class Report:
+    def __init__(self, history: History, project: Project) -> None:
+        self.settings = project.table("report", Settings)
+        self.thresholds = project.table("changes", Thresholds)
+        self.rendered = datetime.now(UTC).replace(microsecond=0)
+        self.lanes = _lane_views(timelines(history, self.thresholds))
+        self.last_used = history.last_used()
+        self.stage_seconds = {
+            stack.key: history.stage_seconds(stack)
+            for lane in self.lanes
+            for stack in lane.timeline.stacks[-RECENT:]
+        }
+        self._bisections: dict[Cell, list[Bisection]] = defaultdict(list)
+        for bisection in history.bisections():
+            self._bisections[bisection.case, bisection.flow].append(bisection)
+        load = cache(KnownFailures.load)
+        self._known = cache(lambda path: load(*known_files(Path(path).expanduser(), project.root)))
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return sorted({cell for lane in self.lanes for cell in lane.timeline.tracks})
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """By the stack's key; lane by lane, oldest first."""
+        return {column.stack.key: column for lane in self.lanes for column in lane.columns}
+
+    def recent(self, lanes: Iterable[LaneView]) -> list[list[Column]]:
+        """The newest stacks of each lane, as many as fit side by side."""
+        found: dict[LaneView, list[Column]] = {}
+        waiting, room = sorted(own := list(lanes), key=lambda lane: len(lane.indexes)), RECENT + 2
+        for done, lane in enumerate(waiting):
+            share = min(RECENT, max(2, room // (len(waiting) - done)))
+            found[lane] = [Column(lane, index) for index in lane.indexes[-share:]]
+            room -= len(found[lane])
+        return [found[lane] for lane in own]
+
+    def accepting(self, outcome: Outcome) -> KnownFailure | None:
+        return self._known(outcome.info.path).accepting(outcome) if outcome.failure else None
+
+    def accepted_on(self, column: Column, outcome: Outcome) -> bool:
+        """`outcome` may be from an earlier stack, whose versions must not decide."""
+        return bool(self.accepting(replace(outcome, stack=column.stack)))
+
+    def bisections(self, cells: Iterable[Cell]) -> list[Bisection]:
+        """The newest answer for each boundary of these cells."""
+        found = (bisection for cell in cells for bisection in self._bisections.get(cell, ()))
+        return list({(b.case, b.flow, b.before.key, b.after.key): b for b in found}.values())
+
+    def bisection_of(self, group: ChangeGroup) -> Bisection | None:
+        """A bisect that ended within the group's two stacks."""
+        before, after = group.before, group.after
+        within = [
+            found
+            for found in self.bisections(group.cells)
+            if found.kind == group.kind
+            and (found.after.lane, found.after.platform) == (after.lane, after.platform)
+            and (before.lane != after.lane or before.order < found.after.order)
+            and found.after.order <= after.order
+        ]
+        return max(within, key=lambda found: (bool(found.package), found.created), default=None)
+
+    def bisections_for(self, cause: str, cells: Iterable[Cell]) -> list[Bisection]:
+        """Those at which the failure with this fingerprint came or went."""
+
+        def has_it(bisection: Bisection, stack: Stack) -> bool:
+            column = self.columns.get(stack.key)
+            verdict = column.verdict((bisection.case, bisection.flow)) if column else None
+            return verdict is not None and fingerprint(verdict.outcome) == cause
+
+        return [
+            found
+            for found in self.bisections(cells)
+            if has_it(found, found.before if found.kind == ChangeKind.FIX else found.after)
+        ]
+
+
+def stack_id(stack: Stack) -> str:
+    return slug(stack.name, stack.platform, stack.key)
+
+
+def _lane_views(found: list[Timeline]) -> list[LaneView]:
+    several = len({timeline.platform for timeline in found}) > 1
+    views = []
+    for timeline in found:
+        name = f"{timeline.lane or 'other stacks'}{f' on {timeline.platform}' * several}"
+        borrowed = sum(stack.lane != timeline.lane for stack in timeline.stacks)
+        views.append(LaneView(timeline, name, range(borrowed, len(timeline.stacks))))
+    return views

@@ -1,0 +1,160 @@
+"""What one stack brought: the sentence about it, and the numbers behind the sentence."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.analysis import ChangeKind, cause_of, explain, fingerprint
+from harness.analysis.groups import ChangeGroup
+from harness.analysis.timeline import FailureHistory
+from harness.records import Outcome, Stack, Status
+from harness.report.model import Column, Report
+from harness.report.words import KINDS, counted
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A failure that the stack did not bring."""
+
+    history: FailureHistory
+    outcomes: list[Outcome]
+    accepted: int
+    # The stack on which the oldest of these cells began to fail so, and whether that was a change.
+    since: Stack
+    regressed: bool
+
+
+class News:
+    def __init__(self, report: Report, column: Column) -> None:
+        self.column = column
+        self.night = column.night
+        self.stack = column.stack
+        self.ran_at = report.last_used.get(self.stack.key)
+        self.new = [group for group in self.night.groups if group.kind != ChangeKind.FIX]
+        self.fixed = [group for group in self.night.groups if group.kind == ChangeKind.FIX]
+        self.changed = Counter(group.kind for group in self.night.groups for _ in group.changes)
+        self.statuses: Counter[Status] = Counter()
+        for (_, status), count in self.night.counts.items():
+            self.statuses[status] += count
+        self._report = report
+
+    @cached_property
+    def gaps(self) -> list[str]:
+        """Why the stack's results are not whole."""
+        coverage = self.night.coverage
+        if coverage.broken:
+            return ["it cannot be imported"]
+        found = []
+        if missing := coverage.missing_shards:
+            shards = f"shard{'s' * (len(missing) > 1)} {', '.join(map(str, missing))}"
+            found.append(f"{shards} of {coverage.shards} never ran")
+        if coverage.missing_cells:
+            found.append(f"{counted(coverage.missing_cells, 'planned cell')} did not finish")
+        return found or ["nothing ran"] * (not self.statuses)
+
+    @property
+    def broken_by(self) -> str:
+        return cause_of(broken) if (broken := self.night.coverage.broken) else ""
+
+    @cached_property
+    def _went_wrong(self) -> list[Outcome]:
+        verdicts = self.column.verdicts()
+        return [found.outcome for found in verdicts if found.outcome.failure and not found.flaky]
+
+    @cached_property
+    def unaccepted(self) -> int:
+        return sum(not self._report.accepted_on(self.column, one) for one in self._went_wrong)
+
+    @cached_property
+    def _unchanged(self) -> list[Outcome]:
+        changed = {cell for group in self.night.groups for cell in group.cells}
+        return [outcome for outcome in self._went_wrong if outcome.cell not in changed]
+
+    @cached_property
+    def errors(self) -> list[Outcome]:
+        """Faults of a case or of the machine."""
+        return [outcome for outcome in self._unchanged if outcome.status == Status.ERROR]
+
+    @cached_property
+    def still_failing(self) -> list[Outcome]:
+        return [outcome for outcome in self._unchanged if outcome.status.is_failure]
+
+    @cached_property
+    def standing(self) -> list[Standing]:
+        """Unaccepted failures first, then those that once worked, then the widest."""
+        by_cause: dict[str, list[Outcome]] = {}
+        for outcome in self.still_failing:
+            by_cause.setdefault(fingerprint(outcome) or "", []).append(outcome)
+        found = [self._standing(cause, same) for cause, same in by_cause.items()]
+        return sorted(
+            found, key=lambda s: (s.accepted == len(s.outcomes), not s.regressed, -len(s.outcomes))
+        )
+
+    def _standing(self, cause: str, outcomes: list[Outcome]) -> Standing:
+        timeline = self.column.lane.timeline
+        first, regressed = min(self._onset(cause, outcome) for outcome in outcomes)
+        accepted = sum(self._report.accepted_on(self.column, outcome) for outcome in outcomes)
+        return Standing(
+            timeline.failures[cause], outcomes, accepted, timeline.stacks[first], regressed
+        )
+
+    def _onset(self, cause: str, outcome: Outcome) -> tuple[int, bool]:
+        first = self.column.position
+        spans = self.column.lane.timeline.tracks[outcome.cell].spans if self.stack.lane else []
+        for span in reversed([span for span in spans if span.counts and span.first <= first]):
+            earlier = span.verdict.outcome
+            if fingerprint(earlier) != cause:
+                return first, earlier.status.is_success and earlier.info.same_series(outcome.info)
+            first = span.first
+        return first, False
+
+    @cached_property
+    def sentence(self) -> str:
+        """It holds no text from a case or a stack."""
+        if self.night.coverage.broken or not self.statuses:
+            return f"No results: {self.gaps[0]}."
+        ran = counted(self.statuses.total(), "cell")
+        failing = len(self.still_failing)
+        accepted = sum(standing.accepted for standing in self.standing)
+        of_them = f" ({'all' if accepted == failing else f'{accepted:,}'} accepted)" * (
+            accepted > 0
+        )
+        if self.column.previous:
+            parts = [*self._changes(), f"{failing:,} still failing{of_them}"]
+            text = f"{', '.join(parts)}, of {ran}."
+        else:
+            text = f"{failing:,} failing{of_them}, of {ran}; no earlier stack to compare with."
+        apart = [counted(len(self.errors), "error")] * bool(self.errors)
+        apart += [f"{len(self.night.flaky):,} flaky"] * bool(self.night.flaky)
+        text += f" Apart from those: {' and '.join(apart)}." * bool(apart)
+        text += f" Incomplete: {'; '.join(self.gaps)}." * bool(self.gaps)
+        return text[0].upper() + text[1:]
+
+    def _changes(self) -> list[str]:
+        regressed = self.changed[ChangeKind.REGRESSION]
+        causes = sum(group.kind == ChangeKind.REGRESSION for group in self.new)
+        parts = [f"{regressed:,} newly failing" if regressed else "nothing newly failing"]
+        parts[0] += f" ({counted(causes, 'cause')})" * (regressed > 1)
+        for kind, words in (
+            (ChangeKind.DIFFERENT, "failing differently"),
+            (ChangeKind.METRIC, "with worse metrics"),
+        ):
+            parts += [f"{self.changed[kind]:,} {words}"] * bool(self.changed[kind])
+        return [*parts, f"{self.changed[ChangeKind.FIX]:,} fixed"]
+
+    @property
+    def tone(self) -> str:
+        if self.changed[ChangeKind.REGRESSION] or self.night.coverage.broken:
+            return "bad"
+        return "warn" if self.new or self.gaps or self.unaccepted else "good"
+
+
+def ranked(groups: list[ChangeGroup]) -> list[ChangeGroup]:
+    """Of several lanes: regressions first, and the widest of each kind first."""
+    return sorted(groups, key=lambda group: (list(KINDS).index(group.kind), -len(group.changes)))
+
+
+def headline(group: ChangeGroup) -> str:
+    if group.fingerprint:
+        return explain(group.example).cause
+    return group.changes[0].details[0]

@@ -1,0 +1,76 @@
+"""Jinja, and what the templates may call."""
+
+from functools import cache
+from math import isnan
+from operator import contains
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from harness.analysis import changed_packages, compare_links, explain, fingerprint
+from harness.analysis.lanes import REPOSITORIES
+from harness.analysis.rows import Cell
+from harness.records import Stack
+from harness.report import words
+from harness.report.cases import delegated_share
+from harness.report.failures import passages
+from harness.report.marks import SYMBOLS, Mark, mark_of
+from harness.report.model import Column, Report, stack_id
+from harness.report.news import headline, ranked
+from harness.report.rates import judged
+
+# Neither HTML nor XML allows them, even escaped.
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
+_FILTERS = (
+    *(words.counted, words.number, words.percent, words.seconds, words.size, words.slug),
+    *(words.issue_url, words.printable, words.short_name, words.run_command, words.bisect_command),
+    *(changed_packages, compare_links, explain, fingerprint, isnan),
+    *(delegated_share, headline, judged, mark_of, passages, ranked, stack_id),
+)
+
+
+class Renderer:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        # Links are relative, so there is one for pages at the top and one for those in folders.
+        self._environments = {root: self._environment(root) for root in ("", "../")}
+
+    def page(self, name: str, template: str = "", /, **values: object) -> tuple[str, bytes]:
+        environment = self._environments["../" * name.count("/")]
+        text = environment.get_template(template or name).render(values)
+        return name, text.encode(errors="replace").translate(None, _CONTROLS)
+
+    def _environment(self, root: str) -> Environment:
+        environment = Environment(
+            loader=PackageLoader(__package__),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+
+        @cache
+        def table_cell(mark: Mark | None) -> Markup:
+            macros = environment.get_template("macros.html").module
+            return Markup(macros.table_cell(mark))  # type: ignore[attr-defined]
+
+        def table_cells(cell: Cell, groups: list[list[Column]]) -> Markup:
+            verdicts = (column.verdict(cell) for columns in groups for column in columns)
+            return Markup("".join([table_cell(mark_of(v) if v else None) for v in verdicts]))
+
+        def stack_url(stack: Stack) -> str:
+            return f"{root}stack/{stack_id(stack)}.html"
+
+        environment.filters |= {function.__name__: function for function in _FILTERS}
+        environment.tests["contains"] = contains
+        environment.globals |= {
+            "root": root,
+            "report": self._report,
+            "table_cells": table_cells,
+            "stack_url": stack_url,
+            "KINDS": words.KINDS,
+            "SYMBOLS": SYMBOLS,
+            "UNDER_TEST": REPOSITORIES,
+        }
+        return environment

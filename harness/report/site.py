@@ -1,0 +1,82 @@
+"""Every file of the site."""
+
+import re
+from collections.abc import Iterator
+from importlib.resources import files as resources
+
+import msgspec
+
+from harness.digests import digest
+from harness.report import data, feed, support
+from harness.report.cases import case_pages
+from harness.report.failures import failure_pages
+from harness.report.model import Report, stack_id
+from harness.report.news import News
+from harness.report.rates import rates
+from harness.report.readiness import readiness
+from harness.report.rendering import Renderer
+from harness.report.words import slug
+
+# The front page holds the grid of a history that is no larger than this.
+_MOST_FRONT_ROWS, _MOST_FRONT_MARKS = 250, 1200
+# A longer file, which many cases share as a rule, has a page of its own.
+_LONGEST_INLINE_SOURCE = 8000
+_NOT_XML = re.compile(b"\xef\xbf[\xbe\xbf]")
+
+File = tuple[str, bytes]
+
+
+def files(report: Report) -> Iterator[File]:
+    """Relative names and contents. The front page is last, so that its links never dangle."""
+    news = [News(report, lane.newest) for lane in report.lanes]
+    failures = failure_pages(report)
+    columns = support.support_columns(report)
+    operators, old_files = support.operator_tables(columns), support.old_file_tables(columns)
+    page = Renderer(report).page
+
+    for asset in resources(__package__).joinpath("static").iterdir():
+        yield f"static/{asset.name}", asset.read_bytes()
+    sources = set()
+    for case in case_pages(report):
+        source = case.info.source
+        apart = f"source/{digest(source)}.html" if len(source) > _LONGEST_INLINE_SOURCE else ""
+        if apart and apart not in sources:
+            sources.add(apart)
+            yield page(apart, "source.html", info=case.info)
+        groups = report.recent(own.lane for own in case.lanes)
+        yield page(
+            f"case/{slug(case.name)}.html", "case.html", case=case, groups=groups, apart=apart
+        )
+    for cause, failure in failures.items():
+        yield page(f"failure/{cause}.html", "failure.html", page=failure)
+    for column in report.columns.values():
+        yield page(f"stack/{stack_id(column.stack)}.html", "stack.html", news=News(report, column))
+    for flow in operators:
+        name = f"operators/{slug(flow)}.html"
+        yield page(name, "operators.html", tables=operators, flow=flow, groups=columns)
+    first = next(iter(operators), None)
+    yield page("operators.html", tables=operators, flow=first, groups=columns)
+    yield page("old-files.html", tables=old_files, groups=columns)
+    yield page("failures.html", pages=failures.values())
+    yield page("stacks.html", news={key: News(report, c) for key, c in report.columns.items()})
+
+    grid = msgspec.json.encode(data.grid(report))
+    yield "data/grid.json", grid
+    # A page opened from disk may load a script, and may not fetch.
+    yield "data/grid.js", b"window.GRID = %b;\n" % grid.replace(b"<", rb"\u003c")
+    yield page("grid.html")
+    yield "data/report.json", msgspec.json.encode(data.overview(report, news, failures))
+    name, atom = page("feed.xml", entries=feed.entries(report), urn=feed.urn)
+    yield name, _NOT_XML.sub(b"", atom)
+    yield page("badge.svg", badge=feed.badge(news))
+
+    groups = report.recent(report.lanes)
+    rows = len(report.cells)
+    is_small = rows <= _MOST_FRONT_ROWS and rows * sum(map(len, groups)) <= _MOST_FRONT_MARKS
+    yield page(
+        "index.html",
+        news=news,
+        readiness=list(readiness(report)),
+        rates={lane: list(rates(lane)) for lane in report.lanes if lane.timeline.lane},
+        groups=groups if is_small else None,
+    )

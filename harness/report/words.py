@@ -1,0 +1,97 @@
+"""Names, numbers and commands as the report writes them."""
+
+import re
+import shlex
+from functools import cache
+
+from harness.analysis import ChangeKind
+from harness.analysis.old_files import parse_flow
+from harness.digests import digest
+from harness.records import Lane, Outcome, Stack
+from harness.redaction import redact
+
+KINDS = {
+    ChangeKind.REGRESSION: "regression",
+    ChangeKind.DIFFERENT: "different failure",
+    ChangeKind.METRIC: "worse metric",
+    ChangeKind.FIX: "fix",
+}
+_ISSUE = re.compile(r"([\w.-]+/[\w.-]+)#(\d+)")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + "es" if noun.endswith("x") else noun + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def size(count: float) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= factor * 0.9995:
+            return f"{count / factor:.3g} {unit}"
+    return f"{count:.0f} B"
+
+
+def seconds(count: float) -> str:
+    return f"{count:,.0f} s" if count >= 10 else f"{count:.2g} s"
+
+
+def percent(share: float) -> str:
+    """Never rounded to all or nothing."""
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def number(value: float) -> str:
+    return f"{value:.2g}"
+
+
+def printable(text: str) -> str:
+    """A log, traceback or source file, fit to be published."""
+    return redact(_ESCAPE_SEQUENCE.sub("", text)).strip("\n")
+
+
+@cache
+def slug(*names: str) -> str:
+    """A file's name. The digest tells apart names that differ in case or punctuation alone."""
+    words = re.sub(r"[^a-z0-9_]+", "-", " ".join(names).lower())[:60].strip("-")
+    return f"{words}-{digest(*names)[:10]}".lstrip("-")
+
+
+def short_name(stack: Stack) -> str:
+    """Enough to tell a stack from the others of its lane."""
+    if stack.lane == Lane.CANARY:
+        return stack.name.replace("executorch==", "").replace(",torch==", " torch ")
+    return stack.name.removeprefix(f"{stack.lane}:")
+
+
+def issue_url(issue: str) -> str | None:
+    if match := _ISSUE.fullmatch(issue):
+        return f"https://github.com/{match[1]}/issues/{match[2]}"
+    return issue if issue.startswith(("https://", "http://")) else None
+
+
+def run_command(outcome: Outcome, before: Stack | None = None) -> str:
+    """Runs the outcome's cell again; with `before`, against that stack."""
+    baseline = ["--stack" if outcome.failure else "--baseline", before.name] if before else []
+    return _command("run", outcome, *baseline, *_stack_option(outcome.stack))
+
+
+def bisect_command(outcome: Outcome, before: Stack) -> str:
+    return _command("bisect", outcome, "--from", before.name, "--to", outcome.stack.name)
+
+
+def _stack_option(stack: Stack) -> tuple[str, str]:
+    return "--python" if stack.name.startswith("/") else "--stack", stack.name
+
+
+def _command(name: str, outcome: Outcome, *options: str) -> str:
+    path, selection = outcome.info.path, []
+    if outcome.flow != "script":
+        selection += ["--flow", (parse_flow(outcome.flow) or [outcome.flow])[0]]
+        # `-k` takes an expression, in which not every character of a name may stand.
+        if word := re.match(r"\w[\w.:+\[\]-]*", outcome.case):
+            selection += ["-k", word[0]]
+    # The shell expands a tilde only outside quotes.
+    prefix = "~/" if path.startswith("~/") else "./" * path.startswith("-")
+    file = prefix + shlex.quote(path.removeprefix("~/"))
+    return f"harness {name} {file} {shlex.join([*selection, *options])}"
