@@ -11,7 +11,7 @@ from rich.console import Console
 from typer import Option
 
 from harness.cli import options
-from harness.errors import ExitStatus, HarnessError
+from harness.errors import ExitStatus, HarnessError, IncompleteError
 from harness.history import History
 from harness.project import Project
 from harness.redaction import redact
@@ -78,7 +78,10 @@ def command(
             pins = choose_pins(engine.stacks, stack or (), python)
             summary = start_summary(engine, baseline)
             for pin, result in engine.sweep(pins, rerun, summary.incomplete):
-                confirm(engine, pin, result)
+                try:
+                    confirm(engine, pin, result)
+                except IncompleteError as error:
+                    summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
                 summary.add(result)
     except HarnessError as error:
         if not git_bisect:

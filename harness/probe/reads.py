@@ -31,7 +31,7 @@ def ignore(*folders: str | Path) -> None:
 
 
 def is_users(path: str) -> bool:
-    return not f"{path}/".startswith(_ignored)
+    return bool(_ignored) and not f"{path}/".startswith(_ignored)
 
 
 @functools.cache

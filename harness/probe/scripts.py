@@ -1,4 +1,4 @@
-"""Runs a plain script, and turns what it hands to `torch.export.export` into a case."""
+"""Turns what a plain script hands to `torch.export.export` into a case."""
 
 from __future__ import annotations
 
@@ -17,26 +17,14 @@ import torch
 from harness import Call, Case
 from harness.probe import channel, compat, old_files, reads, sizes, values
 from harness.probe.failures import CaseError
+from harness.probe.script_run import run
+from harness.probe.trial import KEEP_MODE
 
 Builders = dict[str, Callable[[], Case]]
 
 
 class _Captured(BaseException):
     """Ends the script. Not an Exception, so that its `except Exception` lets it through."""
-
-
-def run(path: str) -> None:
-    """As `python path` would."""
-    reads.watch()
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    module.__file__ = path
-    sys.argv = [path]
-    sys.path.insert(0, str(Path(path).parent))
-    try:
-        exec(reads.SourceLoader("__main__", path).get_code("__main__"), vars(module))
-    except SystemExit as ending:
-        if ending.code not in (None, 0):
-            raise
 
 
 def count_exports(path: str) -> None:
@@ -127,6 +115,7 @@ def _case_from(given: dict[str, Any]) -> Case:
         kwargs=example.kwargs,
         dynamic_shapes=sizes.by_position(given.get("dynamic_shapes"), model, original),
         strict=given.get("strict", False),
+        options={KEEP_MODE: True},
         # State that is lost between calls shows only in a second one.
         then=[example] if stateful else [],
         export_context=functools.partial(_as_exported, grad, compat.export_settings()),

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import json
 import os
 import random
@@ -84,6 +85,10 @@ def _serve(connection: Connection[Any, Any]) -> NoReturn:
 def _answer(connection: Connection[Any, Any], request: str, **arguments: Any) -> Any:
     if request == "child":
         return _start_child(connection, **arguments)
+    if request == "exit":
+        # The interpreter's own way out, with its exit handlers and destructors.
+        gc.unfreeze()
+        sys.exit()
     if request == "reap":
         return os.waitstatus_to_exitcode(os.waitpid(arguments["pid"], 0)[1])
     return steps.perform(request, arguments)

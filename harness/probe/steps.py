@@ -12,13 +12,12 @@ import os
 import resource
 import sys
 import tempfile
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import Case
-from harness.probe import channel, failures, loading, reads
+from harness.probe import channel, failures, loading, reads, script_run
 
 if TYPE_CHECKING:
     from harness.probe.trial import Trial
@@ -40,13 +39,17 @@ def perform(step: str, arguments: dict[str, Any]) -> dict[str, Any]:
     channel.tell(peak_memory=peak if sys.platform == "darwin" else peak * 1024)
     # A collection that walked these objects after a fork would copy every page they are on.
     gc.freeze()
-    return reply | {"forkable": _has_one_thread()}
+    return reply | {"forkable": _is_forkable()}
 
 
-def _has_one_thread() -> bool:
-    # A fork keeps only the calling thread, and whatever waits for the others would hang.
-    native = Path("/proc/self/task")
-    return (len(list(native.iterdir())) if native.is_dir() else threading.active_count()) == 1
+def _is_forkable() -> bool:
+    """Forks lose a process's other threads, and share its children and its files' positions."""
+    own = Path("/proc/self")
+    threads = list(own.glob("task/*"))
+    if len(threads) != 1 or any(file.read_text() for file in own.glob("task/*/children")):
+        return False
+    opened = (descriptor.resolve() for descriptor in own.glob("fd/*") if descriptor.is_file())
+    return not any(reads.is_users(str(path)) for path in opened)
 
 
 def import_stack() -> None:
@@ -89,11 +92,15 @@ def load(path: str, layer: str | None, env: list[tuple[str, str]]) -> list[dict[
 
 
 def script(action: str, layer: str | None, **arguments: Any) -> None:
-    """Do one of the things in `scripts` with a plain script or a saved program."""
+    """Run a plain script, or do one of the things in `scripts` with it or a saved program."""
+    os.chdir(tempfile.mkdtemp())
+    if action == "run":
+        loading.add_layer(layer)
+        script_run.run(**arguments)
+        return
     from harness.probe import scripts
 
     _prepare(layer, [])
-    os.chdir(tempfile.mkdtemp())
     _builders.update(getattr(scripts, action)(**arguments) or {})
 
 

@@ -17,6 +17,8 @@ from harness.probe.comparison.standard import Standard
 from harness.probe.failures import CaseError
 
 Programs = dict[str, "torch.export.ExportedProgram"]
+# An option for a script's model, which stays in the mode that the script exported it in.
+KEEP_MODE = "keep_mode"
 
 
 class Trial:
@@ -49,7 +51,13 @@ class Trial:
         channel.enter("export")
         examples: dict[str, Call] = {}
         for call in self.case.calls:
-            examples.setdefault(call.method, call)
+            example = examples.setdefault(call.method, call)
+            static = self.case.dynamic_shapes is None or call.method != "forward"
+            if static and call is not example and _layout(call) != _layout(example):
+                raise CaseError(
+                    f"a call has {_layout(call)} where the example has {_layout(example)}; "
+                    "without dynamic_shapes, export fixes sizes and plain numbers"
+                )
         programs = {name: self.export_call(model, call) for name, call in examples.items()}
         channel.tell(operator=graphs.few_operators(graphs.operators_in(programs)))
         if self.case.dynamic_shapes is not None:
@@ -107,6 +115,14 @@ class _Method(torch.nn.Module):  # type: ignore[misc]
         return getattr(self.model, self.name)(*args, **kwargs)
 
 
+def _layout(call: Call) -> list[str]:
+    """Sorted, since keywords may come in any order."""
+    return sorted(
+        str(list(leaf.shape)) if isinstance(leaf, torch.Tensor) else repr(leaf)
+        for leaf in values.inputs_of(call)
+    )
+
+
 def _admits(exported: torch.nn.Module, call: Call) -> bool:
     """A program can have guards besides the declared ranges, which the runtime does not check."""
     try:
@@ -130,7 +146,13 @@ def _build(builder: Callable[[], Case]) -> Case:
                 f"the inputs of call {number} are a {type(call.args).__name__}: "
                 "write a tuple, as in (x,)"
             )
-    compat.set_eval(case.model)
+    if not case.options.get(KEEP_MODE):
+        compat.set_eval(case.model)
+    try:
+        with case.export_context():
+            pass
+    except TypeError as error:
+        raise CaseError(f"export_context is not a function like torch.no_grad: {error}") from None
     shapes = sizes.by_position(case.dynamic_shapes, case.model, case.calls[0])
     return dataclasses.replace(case, dynamic_shapes=shapes)
 

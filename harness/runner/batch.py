@@ -25,6 +25,9 @@ from harness.runner.tasks import Fault, FlowRef, Report, Step, Task
 from harness.runner.worker import Worker
 from harness.stacks import BrokenStack, Pin, Stacks, Unresolvable
 
+# Seconds for the lazy imports that a warm process has behind it, and a fresh one has not.
+_FRESH_GRACE = 30
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -147,7 +150,9 @@ class Batch:
         worker = Worker()
         try:
             probe = self.site.start(self._warm(self._cases.likely_flows()))
-            layer = self.site.install(self.site.layer(file.dependencies, file.path.parent))
+            layer = self.site.install(
+                self.site.layer(file.dependencies_on(self.site.stack), file.path.parent)
+            )
             timeout = self._setup.timeout or self._setup.project.settings.timeout
             limit = self._setup.memory_limit
             return worker.run(
@@ -156,6 +161,7 @@ class Batch:
                     load=step,
                     layer=layer,
                     timeout=timeout,
+                    grace=_FRESH_GRACE,
                     memory_limit=limit,
                     fresh=self.fresh,
                 )
@@ -167,6 +173,7 @@ class Batch:
 
     def _task(self, planned: Planned) -> Task:
         cell, setup = planned.cell, self._setup
+        own_run = cell.flow.ref is None
         assert self.site.probe is not None
         return Task(
             probe=self.site.probe,
@@ -176,10 +183,16 @@ class Batch:
             layer=self.site.install(planned.layer),
             env=cell.declaration.env,
             timeout=setup.timeout or cell.declaration.timeout or setup.project.settings.timeout,
+            # A cell that ran out of time gets no more of it for being confirmed.
+            grace=0 if own_run or self._timed_out(planned) else _FRESH_GRACE,
             memory_limit=setup.memory_limit,
-            fresh=self.fresh,
+            fresh=self.fresh or own_run,
             keep_as=str(path) if (path := self._old_files.to_keep(cell)) else None,
         )
+
+    def _timed_out(self, planned: Planned) -> bool:
+        earlier = self._known.earlier(planned.cell, planned.reuse_key)
+        return bool(earlier) and earlier[-1].status is Status.TIMEOUT
 
     @cached_property
     def _durations(self) -> catalog.Durations:

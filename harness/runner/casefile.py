@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from packaging.utils import canonicalize_name
 
 from harness.errors import UsageError
 from harness.project import Table, checked
+from harness.records import Stack
 from harness.runner import source
 
 _INLINE_METADATA = re.compile(r"^# /// script[ \t]*\n((?:#.*\n)+?)# ///[ \t]*$", re.MULTILINE)
+_AFTER_NAME = re.compile(r"[^\w.-]")
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=300)]
 
 
@@ -51,7 +54,11 @@ class CaseFile:
         self.tree = ast.Module([], []) if path.suffix == ".pt2" else source.parse(path)
         self._spellings = _spellings_of_case(self.tree)
         self.kind: Literal["cases", "script", "program"] = (
-            "program" if path.suffix == ".pt2" else "cases" if self._spellings else "script"
+            "program"
+            if path.suffix == ".pt2"
+            else "cases"
+            if self._spellings is not None
+            else "script"
         )
         self._decorators = self._take_decorators()
 
@@ -72,13 +79,27 @@ class CaseFile:
 
     @cached_property
     def header(self) -> Header:
-        table = self._metadata.get("tool", {}).get("harness", {})
+        tools = checked(self._metadata.get("tool", {}), dict[str, Any], f"{self.path}: tool")
+        table = tools.get("harness", {})
         return checked(table, Header, f"{self.path}: [tool.harness]")
 
     @cached_property
     def dependencies(self) -> tuple[str, ...]:
         listed = self._metadata.get("dependencies", ())
         return checked(listed, tuple[str, ...], f"{self.path}: dependencies")
+
+    def dependencies_on(self, stack: Stack) -> tuple[str, ...]:
+        """A script pins the versions that its author had, which are the very ones being varied."""
+        if self.kind != "script":
+            return self.dependencies
+        names = (
+            canonicalize_name(_AFTER_NAME.split(text.strip())[0]) for text in self.dependencies
+        )
+        return tuple(
+            d
+            for d, name in zip(self.dependencies, names, strict=True)
+            if name not in stack.versions
+        )
 
     @cached_property
     def definitions(self) -> source.Definitions:
@@ -91,7 +112,9 @@ class CaseFile:
         return (
             self.kind != "script"
             and all(len(_literal_options(call)) == len(call.keywords) for call in calls)
-            and not any(map(self._is_case, ast.walk(self.tree)))
+            and not any(
+                self.definitions.mentions(s.rpartition(".")[2]) for s in self._spellings or ()
+            )
         )
 
     @cached_property
@@ -118,19 +141,18 @@ class CaseFile:
         return taken
 
     def _is_case(self, node: ast.AST) -> bool:
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-            return f"{node.value.id}.{node.attr}" in self._spellings
-        return isinstance(node, ast.Name) and node.id in self._spellings
+        return ast.unparse(node) in (self._spellings or ())
 
 
-def _spellings_of_case(tree: ast.Module) -> set[str]:
-    spellings = set()
-    for node in ast.walk(tree):
+def _spellings_of_case(tree: ast.Module) -> set[str] | None:
+    """None if the file does not import the harness at all."""
+    found = []
+    for node in source.statements(tree):
         if isinstance(node, ast.ImportFrom) and node.module == "harness":
-            spellings |= {a.asname or "case" for a in node.names if a.name in ("case", "*")}
+            found.append({a.asname or "case" for a in node.names if a.name in ("case", "*")})
         elif isinstance(node, ast.Import):
-            spellings |= {f"{a.asname or a.name}.case" for a in node.names if a.name == "harness"}
-    return spellings
+            found += [{f"{a.asname or a.name}.case"} for a in node.names if a.name == "harness"]
+    return set().union(*found) if found else None
 
 
 def _literal_options(decorator: ast.expr) -> dict[str, Any]:

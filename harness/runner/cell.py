@@ -25,7 +25,7 @@ from harness.runner.tasks import Step
 
 _LONGEST_SOURCE_KEPT = 40_000
 _NATIVELY_READ = re.compile(
-    r".+\.(safetensors|pt[h2]?|bin|onnx|gguf|so|dylib|h5|model|png|jpg|wav)"
+    r"""\.(safetensors|pt[h2]?|bin|onnx|gguf|so|dylib|h5|png|jpg|wav)['"]"""
 )
 
 
@@ -50,10 +50,6 @@ class Cell:
     @cached_property
     def tags(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.file.header.tags, *self.declaration.tags]))
-
-    @cached_property
-    def requirements(self) -> tuple[str, ...]:
-        return () if self.old_file else (*self.file.dependencies, *self.declaration.requires)
 
     @property
     def load(self) -> Step:
@@ -84,7 +80,7 @@ class Cell:
         return digest(
             code,
             [] if declared.identity else _named_files(self.file, self.root),
-            self.requirements,
+            (*self.file.dependencies, *declared.requires),
             self.local_packages,
             {name: os.environ.get(name) for name in declared.env},
             self.flow.own_file and source.file_digest(self.flow.own_file),
@@ -164,13 +160,17 @@ def probe_digest() -> str:
 @functools.lru_cache(maxsize=256)
 def _named_files(file: CaseFile, root: Path) -> list[tuple[str, str]]:
     """Files that the source names. Native loaders, as of safetensors, read them unobserved."""
-    names = (
+    if not _NATIVELY_READ.search(file.text):
+        return []
+    texts = {
         text for text in source.strings_in(file.tree) if len(text) < 256 and text.isprintable()
-    )
-    return sorted(
-        (name, source.file_digest(base / name))
-        for name in names
-        if _NATIVELY_READ.fullmatch(name)
-        for base in (file.path.parent, root)
-        if os.path.isfile(base / name)  # noqa: PTH113 (unlike Path.is_file, it never raises)
-    )
+    }
+    folders = {file.path.parent, file.path.parent.parent, root}
+    # A path is often spelt in parts, as in HERE / "data" / "weights.bin".
+    for _ in range(3):
+        inner = (folder / text for folder in folders for text in texts if text.strip("./"))
+        folders = folders | set(filter(os.path.isdir, inner))
+    names = [text for text in texts if _NATIVELY_READ.search(f"{text}'")]
+    # Unlike Path's methods, these never raise on a string that is no path at all.
+    found = filter(os.path.isfile, {folder / name for folder in folders for name in names})
+    return sorted({(path.name, source.file_digest(path)) for path in found})

@@ -55,7 +55,9 @@ class FlowFinder:
         if folder not in self._own:
             inside = folder != self._root and folder.is_relative_to(self._root)
             files = [*folder.glob("flows/*.py"), *folder.glob("*.py")]
-            own = _flows_in(file for file in files if b"harness.probe" in file.read_bytes())
+            own = _flows_in(
+                file for file in files if file.is_file() and b"harness.probe" in file.read_bytes()
+            )
             self._own[folder] = (self._near(folder.parent) if inside else {}) | own
         return self._own[folder]
 

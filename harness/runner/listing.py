@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness.digests import digest
+from harness.errors import IncompleteError
 from harness.records import Stack
 from harness.runner import source
 from harness.runner.casefile import CaseFile, Declaration
@@ -66,7 +67,10 @@ class Lister:
         name = file.path.stem
         declarations = [Declaration(name=name, flows=(SCRIPT.name,))]
         step = Step("script", {"action": "count_exports", "path": str(file.path)})
-        for number in range(1, self._perform(file, step).facts.get("exports", 0) + 1):
+        report = self._perform(file, step)
+        if report.fault and report.fault.machine_fault:
+            raise IncompleteError(f"{file.path} could not be run: {report.fault.message}")
+        for number in range(1, report.facts.get("exports", 0) + 1):
             # The first keeps the bare name, so that it is the same case wherever the script stops.
             case = name if number == 1 else f"{name}[{number}]"
             declarations.append(Declaration(name=case, tags=("harness-recipe",), export=number))

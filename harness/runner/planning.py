@@ -22,8 +22,13 @@ def plan_cell(cell: Cell, site: Site) -> Planned:
     if reason := cell.unmet_need(site.stack):
         return _foregone(cell, Report(value={"missing": reason}))
     folder = cell.file.path.parent
+    own = (
+        ()
+        if cell.old_file
+        else (*cell.file.dependencies_on(site.stack), *cell.declaration.requires)
+    )
     try:
-        layer = site.layer(cell.requirements, folder)
+        layer = site.layer(own, folder)
     except Unresolvable as error:
         fault = Fault(kind="Unresolvable", message=str(error), case_fault=True)
         return _foregone(cell, Report(fault=fault))
@@ -31,7 +36,7 @@ def plan_cell(cell: Cell, site: Site) -> Planned:
         torch = ".".join(site.stack.versions.get("torch", "").split(".")[:2])
         wanted = [requirement.replace("{torch}", torch) for requirement in cell.flow.requires]
         try:
-            layer = site.layer((*cell.requirements, *wanted), folder)
+            layer = site.layer((*own, *wanted), folder)
         except Unresolvable:
             reason = f"there is no {' and '.join(wanted)} for this stack"
             return _foregone(cell, Report(value={"missing": reason}))

@@ -4,7 +4,7 @@ import ast
 import functools
 import hashlib
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from harness.digests import digest
@@ -30,8 +30,16 @@ def parse(path: Path) -> ast.Module:
         raise UsageError(f"{path}: does not parse: {error}") from None
 
 
+def statements(node: ast.AST) -> Iterator[ast.AST]:
+    """At any depth. Several times quicker than `ast.walk`, which visits expressions too."""
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, block, ()):
+            yield child
+            yield from statements(child)
+
+
 def _drop_docstrings(tree: ast.Module) -> None:
-    for scope in ast.walk(tree):
+    for scope in [tree, *statements(tree)]:
         if isinstance(scope, ast.Module | _Definition) and ast.get_docstring(scope) is not None:
             scope.body = scope.body[1:]
 
@@ -51,6 +59,9 @@ class Definitions:
             else:
                 self._on_import.add(index)
         self.whole = digest(self._code)
+
+    def mentions(self, name: str) -> bool:
+        return any(name in uses for uses in self._uses)
 
     def digest(self, function: str | None) -> str:
         """Of all that runs on import, and of the definitions that it or `function` reach."""

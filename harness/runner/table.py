@@ -150,7 +150,7 @@ _CHANGES = {
 
 
 def _totals(summary: Summary) -> Iterator[Text]:
-    lines = [f"{name}: not run: {reason}" for name, reason in summary.incomplete.items()]
+    lines = [f"{name}: incomplete: {reason}" for name, reason in summary.incomplete.items()]
     for run in summary.runs:
         if run.broken:
             cause = f"{run.broken.kind}: {run.broken.message}".splitlines()[0]
@@ -167,7 +167,7 @@ def _totals(summary: Summary) -> Iterator[Text]:
     reasons = [
         f"{statuses[status]} {why}" for status, why in _EXIT_REASONS.items() if statuses[status]
     ]
-    reasons += ["nothing ran"] * summary.nothing_ran + ["stacks are missing"] * bool(
+    reasons += ["nothing ran"] * summary.nothing_ran + ["work is missing"] * bool(
         summary.incomplete
     )
     lines.append(f"Exit status {summary.status:d}" + (f": {', '.join(reasons)}" if reasons else ""))

@@ -38,6 +38,8 @@ class Task(Struct, frozen=True, kw_only=True):
     # Names only: the values are looked up by the worker, and are never written down.
     env: tuple[str, ...] = ()
     timeout: float
+    # Added to the timeout in a fresh process.
+    grace: float = 0
     memory_limit: int
     fresh: bool = False
     # Where to keep the program for later runtimes.

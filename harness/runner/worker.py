@@ -16,8 +16,6 @@ from harness.runner.tasks import Fault, Report, Step, Task
 
 # Seconds for importing a stack, which no cell is charged with.
 _PATIENCE = 600
-# A fresh process also pays for the lazy imports that a warm one has behind it.
-_FRESH_GRACE = 30
 
 
 @dataclass
@@ -77,8 +75,7 @@ class Worker:
                 return self._run_fresh(task, folder)
             if (verdict := self._check(task)) and _rules_out(verdict):
                 return verdict
-            later = following and following.probe == task.probe and self._steps(following, "")
-            return self._run_forked(task, self._steps(task, folder), later or [])
+            return self._run_forked(task, self._steps(task, folder), following)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -91,18 +88,25 @@ class Worker:
                 if _rules_out(report):
                     return report
             for step in self._steps(task, folder):
-                process.perform(step, report, task.timeout + _FRESH_GRACE, task.memory_limit)
+                process.perform(step, report, task.timeout + task.grace, task.memory_limit)
                 if report.fault:
-                    break
+                    return report
+            if task.load.arguments.get("action") == "run":
+                # A script's verdict includes how its interpreter ends.
+                process.perform(Step("exit"), report, task.timeout, task.memory_limit)
             return report
         finally:
             process.end()
 
-    def _run_forked(self, task: Task, steps: list[Step], later: list[Step]) -> Report:
+    def _run_forked(self, task: Task, steps: list[Step], following: Task | None) -> Report:
+        later = self._steps(following, "") if following and following.probe == task.probe else []
         while self._chain[-1].steps != steps[: len(self._chain[-1].steps)]:
             self._drop()
         start = self._chain[-1]
         if start.process is None:
+            assert start.report.fault is not None
+            if not _is_shared(start.report.fault, task, following):
+                self._drop()
             return start.report
         report, process = copy.deepcopy(start.report), start.process.child(spawn=False)
         shared = sum(steps[:count] == later[:count] for count in range(1, len(steps)))
@@ -112,7 +116,7 @@ class Worker:
             keep = done < len(steps) and done in (1, shared)
             if report.fault:
                 process.end()
-                if done < len(steps) and not report.fault.machine_fault:
+                if done < len(steps) and _is_shared(report.fault, task, following):
                     self._chain.append(_Checkpoint(None, steps[:done], report))
                 return report
             if keep and process.forkable:
@@ -169,6 +173,12 @@ class Worker:
                 if process.pid not in kept:
                     with contextlib.suppress(psutil.Error):
                         process.kill()
+
+
+def _is_shared(fault: Fault, task: Task, following: Task | None) -> bool:
+    """Whether the next cell would meet the same fault in the same step."""
+    has_longer = following is None or following.timeout > task.timeout
+    return not fault.machine_fault and not (fault.kind == "Timeout" and has_longer)
 
 
 def _check_step(task: Task) -> Step:

@@ -102,5 +102,6 @@ def test_quantized_flows_are_judged_against_the_quantized_model(ran, flow):
 def test_a_faulty_case_is_an_error_and_a_newer_one_is_skipped(ran):
     assert ran.verdict("inputs_not_a_tuple") == ("error", "build")
     assert "write a tuple" in ran.one("inputs_not_a_tuple")["message"]
+    assert [outcome["status"] for outcome in named(ran, "faulty").values()] == ["error"] * 3
     assert ran.one("from_the_future", "portable")["status"] == "skipped"
     assert ran.code == 2

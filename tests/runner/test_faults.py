@@ -46,6 +46,20 @@ def project(tmp_path_factory):
                 return Case(torch.nn.ReLU(), (torch.ones(2),))
             """,
         )
+    scratch.cases(
+        "shared_state",
+        """
+        import time
+        time.sleep(1)
+        source = open(__file__)
+
+        @case(flows=["portable"], variants=["a"], timeout=0.5)
+        @case(flows=["portable"], variants=["b", "c"])
+        def shares(_):
+            assert source.read()
+            return Case(torch.nn.ReLU(), (torch.ones(2),))
+        """,
+    )
     return scratch
 
 
@@ -96,6 +110,10 @@ def test_neighbours_are_unharmed(ran):
     assert ran.verdict("vandal") == ("error", "build")
     for case in ("well_behaved[a]", "well_behaved[z]", "in_export[child]"):
         assert ran.verdict(case) == ("passed", "compare")
+
+
+def test_neighbours_share_neither_a_timeout_nor_an_open_file(ran):
+    assert [ran.one(f"shares[{v}]")["status"] for v in "abc"] == ["timeout", "passed", "passed"]
 
 
 def test_a_crash_and_a_hang_name_their_line(stored):

@@ -71,10 +71,10 @@ def test_reflection_reaches_everything(scratch):
 
 
 def test_a_natively_read_file_is_part_of_the_case(scratch):
-    source = SOURCE.replace("SIZE = 3", 'SIZE = load("w.safetensors")')
-    scratch.write("cases/w.safetensors", "one")
+    source = SOURCE.replace("SIZE = 3", 'SIZE = load(HERE / "data" / "w.safetensors")')
+    scratch.write("cases/data/w.safetensors", "one")
     before = cells(scratch, source)["first", "portable"].revision
-    scratch.write("cases/w.safetensors", "two")
+    scratch.write("cases/data/w.safetensors", "two")
     assert cells(scratch, source)["first", "portable"].revision != before
 
 

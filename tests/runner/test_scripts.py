@@ -51,8 +51,10 @@ SCRIPTS = {
     "exits": "raise SystemExit(7)",
     "exits_well": "import sys\nsys.exit(0)",
     "crashes": "import ctypes\nctypes.string_at(0)",
+    "exits_late": "import atexit, os\natexit.register(os._exit, 7)",
+    "sees_no_torch": "import sys\nassert 'torch' not in sys.modules",
     "needs_opencv": "import cv2",
-    "inline": '# /// script\n# dependencies = ["torch", "cowsay"]\n# ///\nimport cowsay',
+    "inline": '# /// script\n# dependencies = ["torch==2.5", "cowsay"]\n# ///\nimport cowsay',
 }
 SAVE = """
 import sys, torch
@@ -99,6 +101,8 @@ def test_several_exports_give_several_cases_even_if_the_script_then_fails(ran):
         ("exits", ("failed", "run")),
         ("exits_well", ("passed", "run")),
         ("crashes", ("crashed", "run")),
+        ("exits_late", ("failed", "run")),
+        ("sees_no_torch", ("passed", "run")),
         ("inline", ("passed", "run")),
     ],
 )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+from harness.probe import values
 
 RANDOM = "random values"
 UNINITIALIZED = "uninitialized values"
@@ -24,6 +27,41 @@ _EMPTY = {
 _SELECTING = {"topk", "sort", "kthvalue", "median", "nanmedian", "mode"}
 
 
+@dataclass(frozen=True)
+class Selection:
+    """A call of `topk` or its kin, from which any of its valid indices can be recognized."""
+
+    source: torch.Tensor
+    chosen: torch.Tensor
+    indices: torch.Tensor
+    dim: int
+    ordered: bool
+
+    def refuses(self, indices: torch.Tensor) -> torch.Tensor:
+        """Which of these are out of range, point at another value, or repeat."""
+        shape, dim, chosen = indices.shape, self.dim, self.chosen
+        if indices.dim() < self.source.dim():
+            indices, chosen = indices.unsqueeze(dim), chosen.unsqueeze(dim)
+        inside = indices.clamp(0, self.source.size(dim) - 1)
+        found = self.source.gather(dim, inside)
+        if not self.ordered:
+            found, chosen = found.sort(dim).values, chosen.sort(dim).values
+        uses = torch.zeros(self.source.shape, dtype=torch.int64)
+        uses = uses.scatter_add(dim, inside, torch.ones_like(inside)).gather(dim, inside)
+        return ((inside != indices) | ~values.identical(found, chosen) | (uses > 1)).reshape(shape)
+
+
+def selection_in(func: Any, args: Any, kwargs: Any, result: Any) -> Selection | None:
+    if func.overloadpacket.__name__ not in _SELECTING or not isinstance(result, tuple):
+        return None
+    given = _by_name(func, args, kwargs)
+    if given.get("stable") or not given["self"].dim() or not result[0].numel():
+        return None
+    chosen, indices = (tensor.clone() for tensor in result)
+    ordered = given.get("sorted", True) or chosen.size(given["dim"]) == 1
+    return Selection(given["self"].clone(), chosen, indices, given["dim"], ordered)
+
+
 def exercise(func: Any, args: Any, kwargs: Any, result: Any, contrary: bool) -> str | None:
     """Name the freedom that this call had, if any. If `contrary`, use it on `result` in place."""
     name = func.overloadpacket.__name__
@@ -31,15 +69,9 @@ def exercise(func: Any, args: Any, kwargs: Any, result: Any, contrary: bool) -> 
         junk = float("nan") if result.is_floating_point() else 1
         result.fill_(junk if contrary else 0)
         return UNINITIALIZED
-    schema = func._schema.arguments
-    given = (
-        {a.name: a.default_value for a in schema}
-        | dict(zip((a.name for a in schema), args, strict=False))
-        | kwargs
-    )
-    if name in _SELECTING and isinstance(result, tuple) and given["self"].dim():
-        return _selection(given, result[0], result[1], contrary)
-    writes = _writes_per_position(name.rstrip("_"), given, result)
+    if selection := selection_in(func, args, kwargs, result):
+        return _select_otherwise(selection, *(result if contrary else (t.clone() for t in result)))
+    writes = _writes_per_position(name.rstrip("_"), _by_name(func, args, kwargs), result)
     if writes is None or not (contested := writes > 1).any():
         return None
     if contrary:
@@ -47,18 +79,18 @@ def exercise(func: Any, args: Any, kwargs: Any, result: Any, contrary: bool) -> 
     return DUPLICATES
 
 
-def _selection(given: dict[str, Any], chosen: Any, indices: Any, contrary: bool) -> str | None:
-    dim = given["dim"]
-    if given.get("stable") or not chosen.numel():
-        return None
-    if given.get("sorted") is False and chosen.size(dim) > 1:
-        if contrary:
-            _choose_other_ties(given["self"], chosen, indices, dim)
-            for tensor in (chosen, indices):
-                tensor.copy_(tensor.roll(1, dim))
-        return UNORDERED
-    tied = _choose_other_ties(given["self"], chosen, indices if contrary else indices.clone(), dim)
-    return TIES if tied else None
+def _by_name(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    defaults = {argument.name: argument.default_value for argument in func._schema.arguments}
+    return {**defaults, **dict(zip(defaults, args, strict=False)), **kwargs}
+
+
+def _select_otherwise(selection: Selection, chosen: Any, indices: Any) -> str | None:
+    tied = _choose_other_ties(selection.source, chosen, indices, selection.dim)
+    if selection.ordered:
+        return TIES if tied else None
+    for tensor in (chosen, indices):
+        tensor.copy_(tensor.roll(1, selection.dim))
+    return UNORDERED
 
 
 def _choose_other_ties(source: Any, chosen: Any, indices: Any, dim: int) -> bool:

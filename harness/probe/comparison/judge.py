@@ -81,7 +81,7 @@ class Judge:
             finding.actual,
             finding.expected,
             finding.counted,
-            None if unquantized is None else unquantized.reshape(finding.expected.shape),
+            unquantized,
         )
         self.could_fail |= finding.could_fail
         if finding.wrong.any():

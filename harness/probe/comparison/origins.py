@@ -8,25 +8,34 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.probe import graphs, values
 from harness.probe.comparison import freedom, numbers, tolerance
 from harness.probe.comparison.eager import Answer, Eager, invoke
 
+_COPIES = ("_to_copy", "copy_", "clone")
+
 
 @dataclass(frozen=True)
 class Origin:
     operators: frozenset[str] = frozenset()
-    # The machine epsilon of the coarsest float type on the way.
+    # The machine epsilon of the coarsest float type that anything on the way was rounded to.
     epsilon: float = 0.0
     # About the longest sum on the way.
     terms: int = 1
     freedoms: frozenset[str] = frozenset()
     # Which elements those freedoms can change; None if they change none.
     unspecified: torch.Tensor | None = None
-    # They move values around but change none.
-    only_order: bool = False
+    # The dimension along which they move values around, if they do nothing else.
+    any_order_along: int | None = None
+    # Set if the output is the very indices that this gave.
+    selection: freedom.Selection | None = None
+
+    @property
+    def only_order(self) -> bool:
+        return self.any_order_along is not None
 
 
 def trace(eager: Eager) -> list[dict[str, Origin]]:
@@ -60,14 +69,19 @@ def _located(origin: Origin, answer: torch.Tensor, other: torch.Tensor | None) -
         return origin
     # Two random draws agree in places by chance, so no element counts as specified.
     if freedom.RANDOM in origin.freedoms or other is None or other.shape != answer.shape:
-        return replace(origin, unspecified=torch.tensor(True))
+        return replace(origin, unspecified=torch.tensor(True), selection=None)
     differing = ~values.identical(answer, other)
     if not differing.any():
         return origin
-    only_order = freedom.UNORDERED in origin.freedoms and values.same_tensor(
-        answer.flatten().sort().values, other.flatten().sort().values
+    dims = range(answer.dim()) if freedom.UNORDERED in origin.freedoms else ()
+    permuted = (d for d in dims if values.same_tensor(answer.sort(d).values, other.sort(d).values))
+    direct = origin.selection and values.same_tensor(origin.selection.indices, answer)
+    return replace(
+        origin,
+        unspecified=differing,
+        any_order_along=next(permuted, None),
+        selection=origin.selection if direct else None,
     )
-    return replace(origin, unspecified=differing, only_order=only_order)
 
 
 def _mark_unrepeatable(eager: Eager, origins: list[dict[str, Origin]]) -> None:
@@ -99,12 +113,10 @@ class _Observer(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._contrary = contrary
         # By storage, so that a write through a view reaches its base.
-        self._origins: dict[int, Origin] = {}
+        self._origins: dict[StorageWeakRef, Origin] = {}
 
     def origin(self, tensor: torch.Tensor) -> Origin:
-        known = self._origins.get(tensor.untyped_storage()._cdata, Origin())
-        epsilon = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0.0
-        return replace(known, epsilon=max(known.epsilon, epsilon))
+        return self._origins.get(StorageWeakRef(tensor.untyped_storage()), Origin())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -118,17 +130,30 @@ class _Observer(TorchDispatchMode):  # type: ignore[misc]
         own = (
             freedom.RANDOM if drew else freedom.exercise(func, args, kwargs, result, self._contrary)
         )
-        self._record(func, values.tensors_in((args, kwargs)), values.tensors_in(result), own)
+        inputs = values.tensors_in((args, kwargs))
+        origin = self._origin_of(func, inputs, own)
+        # If its source is unspecified too, other indices may be right as well.
+        certain = not any(self.origin(tensor).freedoms for tensor in inputs)
+        selection = freedom.selection_in(func, args, kwargs, result) if own and certain else None
+        largest = max((tensor.numel() for tensor in inputs), default=1)
+        # A cast of values that nothing has rounded yet has one right answer.
+        rounds = origin.epsilon or func.overloadpacket.__name__ not in _COPIES
+        for tensor in values.tensors_in(result):
+            epsilon = torch.finfo(tensor.dtype).eps if rounds and tensor.is_floating_point() else 0
+            self._origins[StorageWeakRef(tensor.untyped_storage())] = replace(
+                origin,
+                epsilon=max(origin.epsilon, epsilon),
+                terms=max(origin.terms, largest // max(tensor.numel(), 1)),
+                selection=selection,
+            )
         return result
 
-    def _record(self, func: Any, inputs: list[Any], outputs: list[Any], own: str | None) -> None:
+    def _origin_of(self, func: Any, inputs: list[Any], own: str | None) -> Origin:
         sources = [self.origin(tensor) for tensor in inputs]
         name = graphs.operator_name(func)
-        largest = max((tensor.numel() for tensor in inputs), default=1)
-        for tensor in outputs:
-            self._origins[tensor.untyped_storage()._cdata] = Origin(
-                operators=frozenset([name] if name else []).union(*(s.operators for s in sources)),
-                epsilon=max((source.epsilon for source in sources), default=0.0),
-                terms=max(largest // max(tensor.numel(), 1), 1, *(s.terms for s in sources)),
-                freedoms=frozenset([own] if own else []).union(*(s.freedoms for s in sources)),
-            )
+        return Origin(
+            operators=frozenset([name] if name else []).union(*(s.operators for s in sources)),
+            epsilon=max((source.epsilon for source in sources), default=0.0),
+            terms=max((source.terms for source in sources), default=1),
+            freedoms=frozenset([own] if own else []).union(*(s.freedoms for s in sources)),
+        )

@@ -42,7 +42,7 @@ def _widened(value: Any) -> Any:
 
 
 class _Widen(TorchDispatchMode):  # type: ignore[misc]
-    """Overrules the model's own casts, such as a norm's `.float()`."""
+    """Keeps all values in float64, whatever the model's own code makes or casts."""
 
     def __init__(self, rounded_to: torch.dtype | None) -> None:
         super().__init__()
@@ -52,6 +52,9 @@ class _Widen(TorchDispatchMode):  # type: ignore[misc]
         if func.is_view or func._schema.is_mutable:
             # A cast here would cut the tie between a tensor and its views.
             return func(*args, **(kwargs or {}))
+        if func is torch.ops.aten._to_copy.default:
+            # A cast is part of what the model computes.
+            return self._rounded(func(*args, **(kwargs or {})))
         args, kwargs = pytree.tree_map(self._rounded, (args, kwargs or {}))
         return pytree.tree_map(self._rounded, func(*args, **kwargs))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 
 from harness import Tolerance
 from harness.probe import channel, graphs, values
-from harness.probe.comparison import numbers, origins, rounding, tolerance
+from harness.probe.comparison import freedom, numbers, origins, rounding, tolerance
 from harness.probe.comparison.eager import Answer, Eager, invoke
 from harness.probe.comparison.origins import Origin
 
@@ -33,10 +33,13 @@ class Finding:
     expected: torch.Tensor
     allowed: torch.Tensor
     counted: torch.Tensor
+    # Elements that are not counted, and yet hold what eager could never have given.
+    impossible: torch.Tensor | bool = False
 
     @cached_property
     def wrong(self) -> torch.Tensor:
-        return self.counted & ~numbers.within(self.actual, self.expected, self.allowed)
+        differing = ~numbers.within(self.actual, self.expected, self.allowed)
+        return (self.counted & differing) | self.impossible
 
     @property
     def could_fail(self) -> bool:
@@ -75,29 +78,36 @@ class Standard:
     def _examine_closely(self, output: Output, counted: torch.Tensor) -> Finding:
         origin = self.origin(output.call, output.path)
         reasons = " and ".join(sorted(origin.freedoms))
+        impossible = ~counted
         if origin.only_order:
             channel.note(f"output {output.path} was compared in any order, because of {reasons}")
-            actual, expected = (t.flatten().sort().values for t in (output.actual, output.expected))
-            return Finding(
-                actual, expected, self._basic(output, expected, origin), counted.flatten()
+            actual, expected = (
+                tensor.sort(origin.any_order_along).values
+                for tensor in (output.actual, output.expected)
             )
-        if (unspecified := origin.unspecified) is not None:
+            return Finding(actual, expected, self._basic(output, expected, origin), counted)
+        if (free := origin.unspecified) is not None:
             channel.note(f"output {output.path} was compared only where {reasons} play no part")
-            counted = counted & ~(
-                unspecified.unsqueeze(-1) if output.dtype.is_complex else unspecified
-            )
+            counted = counted & ~(free.unsqueeze(-1) if output.dtype.is_complex else free)
+            impossible = ~counted & _impossible(output, origin)
         allowed = self._basic(output, output.expected.where(counted, 0), origin)
         if output.expected.is_floating_point() and not self._chosen:
             allowed = allowed + self._noise(output, origin, counted)
-        finding = Finding(output.actual, output.expected, allowed, counted)
-        # Past a step, such as a rounding to an integer or an overflow, float64's side is right too.
-        may_step = origin.epsilon and not self._chosen and finding.wrong.any()
-        if may_step and (exact := _pick(self._exact, output)) is not None:
-            excused = finding.wrong & numbers.within(output.actual, exact, allowed)
-            if excused.any():
-                channel.note(f"output {output.path} has elements that rounding decides")
-                return Finding(output.actual, output.expected, allowed, counted & ~excused)
+        finding = Finding(output.actual, output.expected, allowed, counted, impossible)
+        rounded_first = self._precision or (origin.epsilon and len(origin.operators) > 1)
+        if rounded_first and not self._chosen and finding.wrong.any():
+            return self._either_side(output, finding)
         return finding
+
+    def _either_side(self, output: Output, finding: Finding) -> Finding:
+        """Where a rounded value meets a step, such as a threshold, either side is right."""
+        excused = torch.zeros_like(finding.counted)
+        for answers in (self._exact, self._narrow):
+            if (other := _pick(answers, output)) is not None:
+                excused |= finding.wrong & numbers.within(output.actual, other, finding.allowed)
+        if excused.any():
+            channel.note(f"output {output.path} has elements that rounding decides")
+        return replace(finding, counted=finding.counted & ~excused)
 
     def _basic(self, output: Output, expected: torch.Tensor, origin: Origin) -> torch.Tensor:
         if not expected.is_floating_point():
@@ -153,6 +163,15 @@ class Standard:
             return None
         model = self._unquantized.new_model()
         return [invoke(model, call) for call in self.eager.calls]
+
+
+def _impossible(output: Output, origin: Origin) -> torch.Tensor:
+    if origin.selection:
+        return origin.selection.refuses(output.actual)
+    may_be_anything = (
+        freedom.UNINITIALIZED in origin.freedoms or not output.expected.isfinite().all()
+    )
+    return ~output.actual.isfinite() & (not may_be_anything)
 
 
 def _pick(answers: list[Answer] | None, output: Output) -> torch.Tensor | None:

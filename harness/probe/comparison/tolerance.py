@@ -9,6 +9,8 @@ import torch
 _SINGLE = float(torch.finfo(torch.float32).eps)
 # A backend may lose this many times what eager loses: it sums in another order.
 _MOST_NOISE_FACTOR = 16
+_LEAST_MASK = 9e3
+_HUGE = 1e30
 
 
 def basic(expected: torch.Tensor, epsilon: float, terms: int = 1) -> torch.Tensor:
@@ -25,12 +27,15 @@ def for_rounding(
     input_scale: float,
 ) -> float:
     """What rounding adds to `basic`, given the `exact` result and one `rounded` like the flow's."""
-    largest = _largest(expected)
+    ordinary = ~_is_masking(expected)
+    largest = _largest(expected[ordinary])
     if exact is None:
         return float(epsilon**0.75 * largest)
-    error = _finite(rounded - exact).abs()
+    # A limit of the dtype, as from `finfo` or `nan_to_num`, is another number in float64.
+    ordinary &= exact.abs() < _HUGE
+    error, exact = _finite(rounded - exact).abs()[ordinary], exact[ordinary]
     # The final rounding of a large element says nothing about the small ones.
-    noise = (error - epsilon * _finite(exact).abs()).clamp(min=0)
+    noise = (error - epsilon * exact.abs()).clamp(min=0)
     # A few elements that fell on the other side of a step are not noise either.
     steps = error > math.sqrt(epsilon) * largest
     if 2 * int(steps.sum()) < steps.numel():
@@ -48,7 +53,7 @@ def for_quantization(expected: torch.Tensor, unquantized: torch.Tensor | None) -
     The spread is of the size of the quantization error itself, plus a step of the output. For a
     model that came quantized, that error is not known, and is taken as two steps.
     """
-    step = 2 * _largest(expected) / 255
+    step = 2 * _largest(expected[~_is_masking(expected)]) / 255
     return step + 2 * (2 * step if unquantized is None else _largest(expected - unquantized))
 
 
@@ -63,10 +68,20 @@ def between_runtimes(outputs: list[torch.Tensor], error: float, quantized: bool)
 
 
 def typical(tensor: torch.Tensor) -> float:
-    """The median magnitude: unlike the mean, one masking value of -1e9 does not move it."""
-    magnitudes = _finite(tensor).abs()
-    magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < 1e30)]
+    """The median of the distinct magnitudes, so that no fill value moves it."""
+    magnitudes = _finite(tensor).abs()[~_is_masking(tensor)].unique()
+    magnitudes = magnitudes[magnitudes > 0]
     return float(magnitudes.median()) if magnitudes.numel() else 0.0
+
+
+def _is_masking(tensor: torch.Tensor) -> torch.Tensor:
+    """Values such as -1e4 or -1e9 that stand far off from all the others."""
+    magnitudes = _finite(tensor).abs()
+    large = magnitudes >= _LEAST_MASK
+    if not large.any() or large.all():
+        return magnitudes >= _HUGE
+    apart = magnitudes[large].min() > 100 * magnitudes[~large].max() > 0
+    return large if apart else magnitudes >= _HUGE
 
 
 def _largest(tensor: torch.Tensor) -> float:

@@ -105,6 +105,7 @@ class Flow:
 
     def make(self, trial: Trial, folder: Path) -> tuple[Path, dict[str, Signature]]:
         """Write the `.pte`, and say how to call each of its methods."""
+        _check_options(trial.case)
         file, programs = folder / "program.pte", self.export(trial)
         channel.enter("lower")
         if graphs.is_quantized(graphs.operators_in(programs)):
@@ -148,6 +149,17 @@ class Flow:
         untouched = values.copy_model(quantized)
         trial.reference = Eager(lambda: values.copy_model(untouched), trial.eager.calls)
         return quantized
+
+
+def _check_options(case: Case) -> None:
+    """Up front, since a mistyped option is no failure of the stage that reads it."""
+    from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig
+
+    for name, config in {"edge": EdgeCompileConfig, "backend": ExecutorchBackendConfig}.items():
+        try:
+            config(**case.options.get(name, {}))
+        except TypeError as error:
+            raise CaseError(f'options["{name}"]: {error}') from None
 
 
 def _rewind_state(model: torch.nn.Module, initial: dict[str, Any], mutated: set[str]) -> None:

@@ -109,3 +109,13 @@ def guarded_sizes():
     x, shapes = torch.randn(9), torch.export.ShapesCollection()
     shapes[x] = {0: torch.export.Dim.AUTO}
     return Case(Thirds(), (x,), dynamic_shapes=shapes)
+
+
+@case(flows=["portable"], variants=["context", "option", "size"])
+def faulty(variant):
+    mistakes = {
+        "context": {"export_context": torch.no_grad()},
+        "option": {"options": {"edge": {"typo": 1}}},
+        "size": {"then": [(torch.ones(3),)]},
+    }
+    return Case(torch.nn.ReLU(), (torch.ones(2),), **mistakes[variant])

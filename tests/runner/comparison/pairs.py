@@ -71,9 +71,13 @@ def half_written(x, junk=None):
     return out
 
 
-def last_of_ties(x):
-    top = x.flip(0).topk(3)
-    return top.values, len(x) - 1 - top.indices
+def ties_swapped(x):
+    top = x.topk(3)
+    return top.values, top.indices[[0, 2, 1]]
+
+
+def masked(x, value=-1e9):
+    return x.masked_fill(MASK > 0, value)
 
 
 def scattered(x):
@@ -84,6 +88,8 @@ X = torch.randn(64)
 WEIGHTS = torch.randn(20, 64, 64) / 8
 TAIL = torch.linspace(-3.5, -2, 32)
 TIED = torch.tensor([5.0, 1.0, 9.0, 5.0, 5.0, 0.0])
+MASK = (torch.arange(64) >= 16) * 1e4
+LOWEST = torch.finfo(torch.float32).min
 BIG = torch.tensor([2**60 + 1])
 
 pair("right_same", torch.sin, torch.sin, X)
@@ -94,6 +100,12 @@ pair("right_deep", deep, lambda x: deep(x.double()).float(), X)
 pair("right_bf16", deep, lambda x: deep(x.float()).bfloat16(), X.bfloat16())
 pair("right_fp16_flow", deep, lambda x: deep(x.half()).float(), X, precision="float16")
 pair("right_inner_cast", lambda x: (x.half() * 1.1).float(), lambda x: x * 1.1, X)
+pair(
+    "right_cast_of_rounded",
+    lambda x: deep(x).half().float(),
+    lambda x: (deep(x) * (1 + 1e-6)).half().float(),
+    X.expand(64, 64) * X[:, None],
+)
 pair("right_nan", torch.log, torch.log, X)
 pair("right_container", lambda x: OrderedDict(a=x, b=[x]), lambda x: {"b": (x,), "a": x}, X)
 pair("right_chosen", tanh_gelu, functional.gelu, TAIL, tolerance=Tolerance(atol=1e-3))
@@ -102,7 +114,7 @@ pair("free_random", lambda x: x + torch.rand(64), lambda x: x + torch.rand(64), 
 pair("free_coin", lambda x: torch.rand(64) < 0.99, lambda x: torch.rand(64) < 0.5, X)
 pair("free_python", lambda x: x + random.random(), lambda x: x + 2, X)
 pair("free_empty", half_written, lambda x: half_written(x, 123.0), X)
-pair("free_ties", lambda x: x.topk(3), lambda x: (TIED[[2, 0, 0]], torch.tensor([2, 4, 4])), TIED)
+pair("free_ties", lambda x: x.topk(3), ties_swapped, TIED)
 pair("free_order", lambda x: x.topk(5, sorted=False)[0], lambda x: x.topk(5)[0][[3, 0, 4, 1, 2]], X)
 pair("free_duplicates", scattered, lambda x: with_element(scattered(x), 0, x[0]), X)
 
@@ -126,6 +138,32 @@ pair("wrong_unordered", lambda x: x.topk(5, sorted=False)[0], lambda x: x.topk(6
 pair("wrong_second_call", torch.abs, lambda x: x, X.abs(), then=[(X,)])
 pair("wrong_lost_mutation", lambda x: x.add_(1) * 2, lambda x: (x + 1) * 2, X)
 pair("wrong_clobbered_input", lambda x: x + 1, lambda x: x.add_(1), X)
+pair("wrong_mostly_masked", lambda x: masked(tanh_gelu(x)), lambda x: masked(functional.gelu(x)), X)
+pair("wrong_added_mask", lambda x: tanh_gelu(x) - MASK, lambda x: functional.gelu(x) - MASK, X)
+pair(
+    "wrong_at_dtype_limit",
+    lambda x: masked(x, torch.finfo(x.dtype).min),
+    lambda x: masked(-x, LOWEST),
+    X,
+)
+pair(
+    "wrong_half_input",
+    lambda x, h: tanh_gelu(x) * h,
+    lambda x, h: functional.gelu(x) * h,
+    X,
+    X.half(),
+)
+pair("wrong_dropped_cast", lambda x: x.bfloat16().float(), torch.clone, X)
+pair("wrong_threshold", lambda x: x <= 0.1, lambda x: x < 0.1, torch.tensor([0, 0.1, 0.2]))
+pair("wrong_tie_repeated", lambda x: x.topk(3)[1], lambda x: torch.tensor([2, 4, 4]), TIED)
+pair("wrong_tie_out_of_range", lambda x: x.topk(3)[1], lambda x: torch.tensor([2, -99, 4]), TIED)
+pair(
+    "wrong_unordered_rows",
+    lambda x: x.topk(3, sorted=False)[0],
+    lambda x: x.topk(3)[0].flip(0),
+    X.view(2, 32),
+)
+pair("nan_for_random", lambda x: x + torch.rand(64), lambda x: x * torch.nan, X)
 pair("nan_lost", torch.log, lambda x: x.log().nan_to_num(), X)
 pair("nan_gained", torch.sin, lambda x: with_element(x.sin(), 3, float("nan")), X)
 pair("nan_sign_of_infinity", lambda x: x / 0, lambda x: -x / 0, X)

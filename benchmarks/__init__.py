@@ -1,0 +1,1 @@
+"""Times the harness beside what one would do without it. Run by `nox -s bench`."""
