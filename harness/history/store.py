@@ -183,14 +183,16 @@ class History:
         ]
 
     def stage_seconds(self, stack: Stack) -> dict[Cell, dict[str, float]]:
-        """Of each cell's newest run on the stack. Copies of another stack's outcomes have none."""
+        """Of each cell's shortest run on the stack, which is the one least disturbed."""
         table = schema.outcomes.c
         with self._database.reading() as connection:
             self._learn_cells(connection)
             query = select(table.cell_id, table.stage_seconds).where(
-                among(table.stack_id, _stacks_by_id(connection, stack)), table.reused_from.is_(None)
+                among(table.stack_id, _stacks_by_id(connection, stack)),
+                table.reused_from.is_(None),
+                table.status.not_in([Status.SKIPPED.value, Status.ERROR.value]),
             )
-            rows = fetch(connection, query.order_by(table.created))
+            rows = fetch(connection, query.order_by(table.seconds.desc()))
         return {self._cells[cell]: _decode_seconds(seconds) for cell, seconds in rows}
 
     def durations(self, before: datetime) -> dict[Cell, float]:

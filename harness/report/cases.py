@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from math import nan
+
+from msgspec.structs import replace
 
 from harness.analysis import Verdict, metric_regressions
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep
 from harness.analysis.tracks import Span, Track
-from harness.records import CaseInfo, Metrics, Outcome, Stack, Stage
+from harness.records import CaseInfo, Metrics, Outcome, Stack, Stage, Status
 from harness.report import words
 from harness.report.charts import Chart, Level, Series, chart
 from harness.report.marks import Mark, mark_of, stretches_run
@@ -38,7 +41,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Step:
-    """A change in a cell that works on both sides."""
+    """A metric that got worse, or operators that moved."""
 
     flow: str
     position: int
@@ -101,7 +104,7 @@ def _case_lane(
     report: Report, lane: LaneView, tracks: list[Track], slower: list[TimingStep], cells: list[Cell]
 ) -> CaseLane:
     stacks = lane.timeline.stacks
-    steps = [step for track in tracks for step in _steps(report, lane, track)]
+    steps = [step for track in tracks if lane.timeline.lane for step in _steps(report, lane, track)]
     for one in slower:
         text = f"slowed from {words.seconds(one.was)} to {words.seconds(one.now)}"
         steps.append(Step(one.cell[1], stacks.index(one.after), one.after, "seconds", text))
@@ -139,19 +142,24 @@ def _stretches(lane: LaneView, track: Track) -> list[Stretch]:
 
 
 def _steps(report: Report, lane: LaneView, track: Track) -> Iterator[Step]:
-    spans = track.spans if lane.timeline.lane else []
-    working = [span for span in spans if span.counts and span.verdict.outcome.status.is_success]
-    for earlier, later in pairwise(working):
-        before, after = earlier.verdict.outcome, later.verdict.outcome
-        where = track.cell[1], later.first, lane.timeline.stacks[later.first]
+    stacks, flow = lane.timeline.stacks, track.cell[1]
+    spans = [(span.first, span.verdict.outcome) for span in track.spans if span.counts]
+    for (_, before), (position, after) in pairwise(spans):
         for worse in metric_regressions(before, after, report.thresholds):
-            yield Step(*where, worse.metric, worse.text)
+            if not worse.operators:
+                yield Step(flow, position, stacks[position], worse.metric, worse.text)
+    # A program that gives a wrong result has operators too, and a move is often the reason.
+    lowered = [
+        (position, replace(outcome, status=Status.LOWERED))
+        for position, outcome in spans
+        if outcome.metrics.delegated or outcome.metrics.undelegated
+    ]
+    for (_, before), (position, after) in pairwise(lowered):
         # What would leave the delegate if time ran backwards has joined it.
-        for better in metric_regressions(after, before, report.thresholds):
-            if better.operators:
-                yield Step(
-                    *where, "delegated", f"{', '.join(better.operators)} joined the delegate"
-                )
+        for verb, pair in (("left", (before, after)), ("joined", (after, before))):
+            if moved := [name for one in metric_regressions(*pair) for name in one.operators]:
+                text = f"{', '.join(moved)} {verb} the delegate"
+                yield Step(flow, position, stacks[position], "delegated", text)
 
 
 def _charts(
@@ -204,7 +212,7 @@ def _time_levels(track: Track) -> list[Level]:
     stacks = len(track.seconds)
     older = max(0, stacks - RECENT)
     starts = [*range(0, older, older // _OLDER_TIMES + 1), *range(older, stacks + 1)]
-    return [(first, end - 1, track.seconds[first]) for first, end in pairwise(starts)]
+    return [(first, end - 1, track.seconds[first] or nan) for first, end in pairwise(starts)]
 
 
 def _stage_charts(

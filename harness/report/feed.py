@@ -76,6 +76,6 @@ def badge(news: list[News]) -> tuple[str, str]:
         return "broken stack", "bad"
     if failing := sum(latest.unaccepted for latest in news):
         return f"{failing:,} failing", "bad"
-    if any(latest.gaps for latest in news):
+    if any(latest.gaps or latest.errors for latest in news):
         return "incomplete", "warn"
     return "no new failures", "good"

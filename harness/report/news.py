@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.analysis import ChangeKind, cause_of, explain, fingerprint
+from harness.analysis import ChangeKind, Reading, cause_of, explain, fingerprint, reading
 from harness.analysis.groups import ChangeGroup
-from harness.analysis.timeline import FailureHistory
 from harness.records import Outcome, Stack, Status
 from harness.report.model import Column, Report
+from harness.report.rates import judged
 from harness.report.words import KINDS, counted
 
 
@@ -16,7 +16,6 @@ from harness.report.words import KINDS, counted
 class Standing:
     """A failure that the stack did not bring."""
 
-    history: FailureHistory
     outcomes: list[Outcome]
     accepted: int
     # The stack on which the oldest of these cells began to fail so, and whether that was a change.
@@ -50,7 +49,9 @@ class News:
             found.append(f"{shards} of {coverage.shards} never ran")
         if coverage.missing_cells:
             found.append(f"{counted(coverage.missing_cells, 'planned cell')} did not finish")
-        return found or ["nothing ran"] * (not self.statuses)
+        if not judged(self.statuses):
+            found.append("no cell has a verdict" if self.statuses else "nothing ran")
+        return found
 
     @property
     def broken_by(self) -> str:
@@ -63,7 +64,8 @@ class News:
 
     @cached_property
     def unaccepted(self) -> int:
-        return sum(not self._report.accepted_on(self.column, one) for one in self._went_wrong)
+        failed = (one for one in self._went_wrong if reading(one) == Reading.FAILS)
+        return sum(not self._report.accepted_on(self.column, one) for one in failed)
 
     @cached_property
     def _unchanged(self) -> list[Outcome]:
@@ -94,9 +96,7 @@ class News:
         timeline = self.column.lane.timeline
         first, regressed = min(self._onset(cause, outcome) for outcome in outcomes)
         accepted = sum(self._report.accepted_on(self.column, outcome) for outcome in outcomes)
-        return Standing(
-            timeline.failures[cause], outcomes, accepted, timeline.stacks[first], regressed
-        )
+        return Standing(outcomes, accepted, timeline.stacks[first], regressed)
 
     def _onset(self, cause: str, outcome: Outcome) -> tuple[int, bool]:
         first = self.column.position
@@ -146,7 +146,7 @@ class News:
     def tone(self) -> str:
         if self.changed[ChangeKind.REGRESSION] or self.night.coverage.broken:
             return "bad"
-        return "warn" if self.new or self.gaps or self.unaccepted else "good"
+        return "warn" if self.new or self.gaps or self.errors or self.unaccepted else "good"
 
 
 def ranked(groups: list[ChangeGroup]) -> list[ChangeGroup]:

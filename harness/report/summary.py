@@ -52,7 +52,7 @@ class _Writer:
     def _group(self, group: ChangeGroup) -> str:
         link = self._link("details", f"failure/{group.fingerprint}.html") * bool(group.fingerprint)
         return (
-            f"{KINDS[group.kind].capitalize()}, {counted(len(group.changes), 'cell')}, against"
+            f"{KINDS[group.kind].capitalize()} in {counted(len(group.changes), 'cell')}, against"
             f" {self._quote(group.before.name)}: {self._quote(headline(group))}{link}\n"
             f"  - {self._cells(group.cells)}"
         )

@@ -1,4 +1,4 @@
-// Draws data/grid.js. The form is the only state, and the URL mirrors it.
+// Draws data/grid.js. The form is the only state, and the URL mirrors it. Runs after site.js.
 "use strict";
 
 const { stacks, states, rows } = window.GRID;
@@ -159,6 +159,7 @@ function draw() {
   const found = rows.filter((row) => matches(row, chosen, view));
   const lines = found.slice(0, limit).map((row, index) => line(row, found[index - 1], view));
   table.replaceChildren(...(lines.length ? [head(view), element("tbody", {}, ...lines)] : []));
+  showNewest(table);
   const total = `${found.length.toLocaleString("en")} of ${counted(rows.length, "cell")}`;
   const rest = view.pair ? tally(found, view) : `, on ${view.columns.length} of ${counted(stacks.length, "stack")}. A framed result is a change`;
   document.getElementById("count").textContent = !rows.length ? "Nothing has run yet." : found.length ? `${total}${rest}.` : "No cell matches.";

@@ -9,6 +9,13 @@ for (const time of document.querySelectorAll("time")) {
   time.textContent = new Intl.RelativeTimeFormat("en").format(-Math.round(minutes / length), unit);
 }
 
+// Time runs to the right, so a table that does not fit opens at its right end.
+function showNewest(table) {
+  table.style.setProperty("--names", `${table.querySelector("tbody th")?.offsetWidth ?? 0}px`);
+  table.parentElement.scrollLeft = table.querySelector(".verdict") ? 0 : table.offsetWidth;
+}
+document.querySelectorAll(".matrix").forEach(showNewest);
+
 for (const command of document.querySelectorAll(".command")) {
   const code = command.querySelector("code");
   const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Copy" });
