@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import msgspec
 
-from harness.analysis import Bisection, Change, explain
+from harness.analysis import Bisection, Change, Timeline, explain, fingerprint
+from harness.analysis.rows import Cell
+from harness.analysis.timeline import FailureHistory
 from harness.bisect.findings import Answer, Finding
 from harness.bisect.swaps import Blame
 from harness.bisect.text import render
@@ -52,14 +54,21 @@ def returned(cause: Cause, bisections: Sequence[Bisection]) -> str:
 
 
 def fixed(cause: Cause) -> str:
-    lines = []
-    for timeline, history in cause.sightings:
-        passing = (timeline.tracks[cell].spans for cell in history.cells)
-        last_bad = timeline.stacks.index(history.last_seen)
-        later = [s.first for spans in passing for s in spans if s.counts and s.first > last_bad]
-        since = f", gone in {timeline.stacks[min(later)].name}" if later else ""
-        lines.append(f"last seen in {history.last_seen.name}{since} ({timeline.platform})")
+    lines = [
+        f"last seen in {history.last_seen.name}, all passed by {_passed_by(timeline, history).name}"
+        f" ({timeline.platform})"
+        for timeline, history in cause.sightings
+    ]
     return f"Every cell that had this failure has passed since.\n\n{_excerpt(lines)}\n"
+
+
+def _passed_by(timeline: Timeline, history: FailureHistory) -> Stack:
+    def first_pass(cell: Cell) -> int:
+        spans = [span for span in timeline.tracks[cell].spans if span.counts]
+        bad = max(s.last for s in spans if fingerprint(s.verdict.outcome) == history.fingerprint)
+        return min(s.first for s in spans if s.first > bad and s.verdict.outcome.status.is_success)
+
+    return timeline.stacks[max(map(first_pass, history.cells))]
 
 
 def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[Finding]:

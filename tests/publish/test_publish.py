@@ -135,11 +135,12 @@ def test_it_is_closed_only_after_confirmed_passes_wherever_it_failed(lab):
     assert lab.publish() == ["open"]
     lab.history.add(outcome("mul", on=lab.night(), status=Status.SKIPPED, fresh=True))
     lab.night(mul="hidden by another failure")
-    lab.night(mul=None, fresh=False)
+    passed = lab.night(mul=None, fresh=False)
     assert lab.publish(max_new=0) == ["open"]
     lab.night(mul=None)
     assert lab.publish() == lab.publish() == ["closed"]
-    assert len(lab.issues[0]["comments"]) == 1
+    (comment,) = lab.issues[0]["comments"]
+    assert f"all passed by {passed.name}" in comment
 
 
 def test_another_lane_that_still_fails_keeps_it_open(lab):
