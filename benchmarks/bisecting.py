@@ -37,7 +37,15 @@ def rows(scratch: Path) -> Iterator[Row]:
     # Beside the downloads, so that files are linked and not copied.
     folder = project.cache.with_name(f"{project.cache.name}-{scratch.name}")
     try:
-        arguments = ("bisect", *files, "--flow=xnnpack", "--from", _OLDEST, "--to", NEWEST)
+        arguments = [
+            "bisect",
+            *map(str, files),
+            "--flow=xnnpack",
+            "--from",
+            _OLDEST,
+            "--to",
+            NEWEST,
+        ]
         variables = {"HARNESS_CACHE": str(folder), "UV_CACHE_DIR": downloads}
         ours = harness(*arguments, "--no-swap", "--json", cwd=scratch, **variables)
         shutil.rmtree(folder)

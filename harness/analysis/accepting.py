@@ -26,7 +26,7 @@ _NEW_FILE = f"# Accepted failures. `harness accept` adds to this file.\nversion 
 @dataclass(frozen=True)
 class Accepted:
     outcome: Outcome
-    # The first later stack on which the cell is known to pass.
+    # The first later stack on which the cell is known not to fail in this way.
     fixed_on: Stack | None = None
 
 

@@ -73,7 +73,9 @@ def cause_of(failure: Failure, stage: Stage = Stage.SETUP, case: str = "") -> st
     cause = found.raw if named else f"{failure.kind}: {found.raw}".rstrip(": ")
     if len(cause) > _LONGEST_CAUSE:
         cause = f"{cause[:_LONGEST_CAUSE]}..."
-    if found.operator and found.operator.rpartition(".")[2] not in cause:
+    if found.operator and not re.search(
+        rf"\b{re.escape(found.operator.rpartition('.')[2])}\b", cause
+    ):
         cause += f" ({found.operator})"
     return cause
 

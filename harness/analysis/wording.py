@@ -47,9 +47,11 @@ _CHAINED = re.compile(r"^(?:The above exception was|During handling of) .*$", re
 _NATIVE = re.compile(r"^(?:[EF] [\d:.]+ executorch:|\[)([\w.+-]+\.\w+):\d+\] (.*)$", re.M)
 _CHATTER = re.compile(
     r"dtype: \d|[\d,\] ]*$|arg \d+ with type id|InternalConsistency|There are \d+ instructions"
-    r"|kernel '.*' not found|(?:Reading|Failed to open midr) file|Number of efficient"
+    r"|kernel '.*' not found|(?:Reading|Failed to open midr) file|Number of efficient|CPU info"
     r"|Resetting threadpool|Output \d+ is memory planned|.*output data pointer"
 )
+# These describe the machine, whatever they say.
+_MACHINE_FILES = ("cpuinfo_utils.cpp", "threadpool.cpp")
 # The runtime's last word on a failed call, after the lines that give the reason.
 CLOSING = re.compile(r"KernelCall failed|CALL_DELEGATE execute failed|Init failed for backend")
 
@@ -89,7 +91,11 @@ def headline(message: str) -> str:
 
 def native_lines(log: str) -> list[tuple[str, str]]:
     """The source file and text of what the runtime logged about its last failure."""
-    lines = [(file, text.strip()) for file, text in _NATIVE.findall(log) if is_telling(text)]
+    lines = [
+        (file, text.strip())
+        for file, text in _NATIVE.findall(log)
+        if file not in _MACHINE_FILES and is_telling(text)
+    ]
     earlier = [i for i, (_, text) in enumerate(lines[:-1]) if CLOSING.match(text)]
     return lines[max(earlier, default=-1) + 1 :]
 

@@ -10,9 +10,8 @@ from typing import Annotated
 from filelock import FileLock
 from typer import Option
 
-from harness.analysis import KnownFailures, known_files, settle_cells
+from harness.analysis import KnownFailures, change, known_files, settle_cells
 from harness.analysis.accepting import Accepted, entries_for, is_later, versions_of, write_entries
-from harness.analysis.changes import got_past
 from harness.analysis.known import FILE_NAME
 from harness.cli import options
 from harness.cli.stored import Stacks, open_history, stacks_named
@@ -123,11 +122,7 @@ def _with_fixes(history: History, stack: Stack, failures: list[Outcome]) -> Iter
     later = [other for other in later if is_later(other, stack)]
     for other in sorted(later, key=lambda one: [*versions_of(one).values()]):
         for cell, verdict in settle_cells(history.outcomes(other, cells=failing)).items():
-            now, was = verdict.outcome, failing[cell]
-            if (
-                now.status.is_success
-                and now.info.same_series(was.info)
-                and got_past(now, was.stage)
-            ):
+            found = change(failing[cell], verdict.outcome)
+            if found and not verdict.flaky:
                 yield Accepted(failing.pop(cell), other)
     yield from map(Accepted, failing.values())

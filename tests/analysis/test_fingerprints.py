@@ -122,3 +122,8 @@ def test_explanations_name_cause_owner_and_remedy():
     assert explain(failed(stage=Stage.EXPORT)).owner == "torch"
     frame = '  File "site-packages/coremltools/ops.py", line 1, in f\nRuntimeError: it broke'
     assert explain(failed(traceback=frame)).owner == "coremltools"
+
+
+def test_what_the_runtime_logs_about_the_machine_is_no_reason():
+    machine = "[cpuinfo_utils.cpp:125] CPU info and manual query on # of cpus dont match.\n"
+    assert fingerprint(at_run(RANGE, before=machine)) == fingerprint(at_run(RANGE))
