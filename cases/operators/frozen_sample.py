@@ -68,7 +68,9 @@ class Replay(torch.nn.Module):
     def forward(self, *inputs):
         sources = {True: iter(self.weights), False: iter(inputs)}
         args, kwargs = arguments(self.sample, lambda spec: next(sources["weight" in spec]))
-        return call(self.sample["operator"], args, kwargs)
+        result = call(self.sample["operator"], args, kwargs)
+        # ExecuTorch cannot serialize torch.return_types, which would hide the kernel behind it.
+        return tuple(result) if isinstance(result, tuple) else result
 
 
 def call(path, args, kwargs):
