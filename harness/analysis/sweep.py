@@ -71,6 +71,9 @@ class _Sweep:
                 # Several runs, whose verdict depends on their order too.
                 track.mark = None
                 differing.append(row.cell)
+                # The shortest is the least disturbed: a fresh process also pays for warming up.
+                if row.status.is_success and not row.reused:
+                    track.seconds[index] = min(row.seconds, track.seconds[index])
                 continue
             track.ran[index] = True
             present.append(track)

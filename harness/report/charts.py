@@ -51,6 +51,7 @@ def chart(
     series: Iterable[Series],
     label: Callable[[float], str],
     *,
+    bottom: float = 0,
     top: float | None = None,
     logarithmic: bool = False,
 ) -> Chart | None:
@@ -60,15 +61,15 @@ def chart(
     if not values:
         return None
     high = top or max(values) or 1
-    low = min(filter(None, values), default=high) / 10 if logarithmic else 0
-    y, xs = _scale(low, high), _edges(len(stacks))
+    low = min(filter(None, values), default=high) / 10 if logarithmic else bottom
+    y, xs = _scale(low, high, logarithmic), _edges(len(stacks))
     lines = [
         Line(one.name, one.style, _path(own, xs, y), label(own[-1][2]), _steps(one, own, xs, y))
         for one, own in drawn
         if own
     ]
-    bottom = label(low if min(values) else 0)
-    return Chart(title, lines, bottom, label(high), short_name(stacks[0]), short_name(stacks[-1]))
+    ends = label(low if min(values) else 0), label(high)
+    return Chart(title, lines, *ends, short_name(stacks[0]), short_name(stacks[-1]))
 
 
 def area(levels: list[Level], stacks: int) -> str:
@@ -77,10 +78,10 @@ def area(levels: list[Level], stacks: int) -> str:
     return f"{_path(levels, xs, y)}V{_BOTTOM}H{_LEFT}Z"
 
 
-def _scale(low: float, high: float) -> Callable[[float], int]:
+def _scale(low: float, high: float, logarithmic: bool = False) -> Callable[[float], int]:
     height = _BOTTOM - _TOP
-    if not low:
-        return lambda value: round(_BOTTOM - height * value / high)
+    if not logarithmic:
+        return lambda value: round(_BOTTOM - height * (value - low) / (high - low))
     decades = log10(high) - log10(low)
     return lambda value: round(_BOTTOM - height * (log10(max(value, low)) - log10(low)) / decades)
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from msgspec.structs import replace
-
 from harness.analysis import ChangeKind, Explanation, KnownFailure, Verdict, explain, fingerprint
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
@@ -102,7 +100,7 @@ def _page(report: Report, cause: str, sightings: list[Sighting]) -> FailurePage:
 
     newest = max(sightings, key=lambda one: (stack_of(one).day, one.last))
     example = newest.verdict.outcome
-    known = report.accepting(replace(example, stack=stack_of(newest)))
+    known = report.accepting(example, stack_of(newest))
     return FailurePage(cause, sightings, example, explain(example), known)
 
 

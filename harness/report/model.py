@@ -130,12 +130,9 @@ class Report:
             room -= len(found[lane])
         return [found[lane] for lane in own]
 
-    def accepting(self, outcome: Outcome) -> KnownFailure | None:
-        return self._known(outcome.info.path).accepting(outcome) if outcome.failure else None
-
-    def accepted_on(self, column: Column, outcome: Outcome) -> bool:
-        """`outcome` may be from an earlier stack, whose versions must not decide."""
-        return bool(self.accepting(replace(outcome, stack=column.stack)))
+    def accepting(self, outcome: Outcome, on: Stack | None = None) -> KnownFailure | None:
+        """An outcome may stand for later stacks too, and it is their versions that decide."""
+        return self._known(outcome.info.path).accepting(replace(outcome, stack=on or outcome.stack))
 
     def bisections(self, cells: Iterable[Cell]) -> list[Bisection]:
         """The newest answer for each boundary of these cells."""
@@ -171,7 +168,7 @@ class Report:
 
 
 def stack_id(stack: Stack) -> str:
-    return slug(stack.name, stack.platform, stack.key)
+    return slug(stack.name, stack.key)
 
 
 def _lane_views(found: list[Timeline]) -> list[LaneView]:

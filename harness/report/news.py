@@ -18,7 +18,7 @@ class Standing:
 
     outcomes: list[Outcome]
     accepted: int
-    # The stack on which the oldest of these cells began to fail so, and whether that was a change.
+    # The stack on which the oldest of these cells began to fail so, and whether any worked before.
     since: Stack
     regressed: bool
 
@@ -60,12 +60,13 @@ class News:
     @cached_property
     def _went_wrong(self) -> list[Outcome]:
         verdicts = self.column.verdicts()
-        return [found.outcome for found in verdicts if found.outcome.failure and not found.flaky]
+        wrong = (found.outcome for found in verdicts if found.outcome.failure and not found.flaky)
+        return sorted(wrong, key=lambda outcome: outcome.cell)
 
     @cached_property
     def unaccepted(self) -> int:
         failed = (one for one in self._went_wrong if reading(one) == Reading.FAILS)
-        return sum(not self._report.accepted_on(self.column, one) for one in failed)
+        return sum(not self._is_accepted(one) for one in failed)
 
     @cached_property
     def _unchanged(self) -> list[Outcome]:
@@ -87,19 +88,23 @@ class News:
         by_cause: dict[str, list[Outcome]] = {}
         for outcome in self.still_failing:
             by_cause.setdefault(fingerprint(outcome) or "", []).append(outcome)
-        found = [self._standing(cause, same) for cause, same in by_cause.items()]
+        found = map(self._standing, by_cause.values())
         return sorted(
             found, key=lambda s: (s.accepted == len(s.outcomes), not s.regressed, -len(s.outcomes))
         )
 
-    def _standing(self, cause: str, outcomes: list[Outcome]) -> Standing:
+    def _is_accepted(self, outcome: Outcome) -> bool:
+        return self._report.accepting(outcome, self.stack) is not None
+
+    def _standing(self, outcomes: list[Outcome]) -> Standing:
         timeline = self.column.lane.timeline
-        first, regressed = min(self._onset(cause, outcome) for outcome in outcomes)
-        accepted = sum(self._report.accepted_on(self.column, outcome) for outcome in outcomes)
+        onsets = [self._onset(outcome) for outcome in outcomes]
+        first, regressed = min(onsets)[0], any(worked for _, worked in onsets)
+        accepted = sum(map(self._is_accepted, outcomes))
         return Standing(outcomes, accepted, timeline.stacks[first], regressed)
 
-    def _onset(self, cause: str, outcome: Outcome) -> tuple[int, bool]:
-        first = self.column.position
+    def _onset(self, outcome: Outcome) -> tuple[int, bool]:
+        first, cause = self.column.position, fingerprint(outcome)
         spans = self.column.lane.timeline.tracks[outcome.cell].spans if self.stack.lane else []
         for span in reversed([span for span in spans if span.counts and span.first <= first]):
             earlier = span.verdict.outcome
@@ -114,21 +119,28 @@ class News:
         if self.night.coverage.broken or not self.statuses:
             return f"No results: {self.gaps[0]}."
         ran = counted(self.statuses.total(), "cell")
-        failing = len(self.still_failing)
-        accepted = sum(standing.accepted for standing in self.standing)
-        of_them = f" ({'all' if accepted == failing else f'{accepted:,}'} accepted)" * (
-            accepted > 0
-        )
         if self.column.previous:
-            parts = [*self._changes(), f"{failing:,} still failing{of_them}"]
+            # These have no earlier result, so they are neither a regression nor an old failure.
+            first: list[Outcome] = []
+            old: list[Outcome] = []
+            for outcome in self.still_failing:
+                (first if self._onset(outcome)[0] == self.column.position else old).append(outcome)
+            parts = [*self._changes(), self._tally(old, "still failing")]
+            parts += [self._tally(first, "failing with no earlier result")] * bool(first)
             text = f"{', '.join(parts)}, of {ran}."
         else:
-            text = f"{failing:,} failing{of_them}, of {ran}; no earlier stack to compare with."
+            failing = self._tally(self.still_failing, "failing")
+            text = f"{failing}, of {ran}; no earlier stack to compare with."
         apart = [counted(len(self.errors), "error")] * bool(self.errors)
         apart += [f"{len(self.night.flaky):,} flaky"] * bool(self.night.flaky)
         text += f" Apart from those: {' and '.join(apart)}." * bool(apart)
         text += f" Incomplete: {'; '.join(self.gaps)}." * bool(self.gaps)
         return text[0].upper() + text[1:]
+
+    def _tally(self, outcomes: list[Outcome], words: str) -> str:
+        accepted = sum(map(self._is_accepted, outcomes))
+        share = "all" if accepted == len(outcomes) else f"{accepted:,}"
+        return f"{len(outcomes):,} {words}" + f" ({share} accepted)" * (accepted > 0)
 
     def _changes(self) -> list[str]:
         regressed = self.changed[ChangeKind.REGRESSION]

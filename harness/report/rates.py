@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import floor
 
 from harness.analysis.old_files import parse_flow
 from harness.records import Status
@@ -44,6 +45,12 @@ def rates(lane: LaneView) -> Iterator[Rate]:
             if any(statuses[status] for statuses in counts)
             or (status == Status.PASSED and not any(own[Status.LOWERED] for own in counts))
         ]
-        if drawn := chart(flow, stacks, series, percent, top=1):
+        if drawn := chart(flow, stacks, series, percent, bottom=_bottom(series), top=1):
             outline = area([(i, i, total) for i, total in enumerate(totals)], len(stacks))
             yield Rate(drawn, stacks[ran[-1]].name, counts[ran[-1]], totals, outline)
+
+
+def _bottom(series: list[Series]) -> float:
+    """High enough that a few cells among thousands show, and clear of the shaded third."""
+    lowest = min((level[2] for one in series for level in one.levels), default=0)
+    return max(0, floor((lowest - (1 - lowest) / 2 - 0.01) * 10) / 10)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from harness.analysis import ChangeKind, Reading, change, reading
 from harness.analysis.groups import ChangeGroup, group_changes
@@ -37,6 +38,15 @@ class Readiness:
     # The later ones, newest first.
     blocked: list[Candidate]
 
+    @property
+    def alike(self) -> list[list[Candidate]]:
+        """`blocked`, with neighbours that are blocked for the same reasons together."""
+
+        def reasons(candidate: Candidate) -> object:
+            return candidate.gaps, {(g.fingerprint, len(g.changes)) for g in candidate.blockers}
+
+        return [list(same) for _, same in groupby(self.blocked, reasons)]
+
 
 def readiness(report: Report) -> Iterator[Readiness]:
     for lane in report.lanes:
@@ -68,7 +78,7 @@ def _baseline(report: Report, column: Column) -> Column | None:
     same = [c for c in pinned if public_version(c.stack.versions.get("executorch")) == version]
     releases = [other for other in pinned if other.stack.lane == Lane.RELEASE]
     earlier = [c for c in column.lane.columns if c.position < column.position and c.night.counts]
-    return (same or releases or earlier[:1] or [None])[-1]
+    return next(reversed(same or releases or earlier[:1]), None)
 
 
 def _judge(report: Report, column: Column, baseline: Column) -> Candidate:

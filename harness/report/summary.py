@@ -7,7 +7,7 @@ from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
 from harness.report.model import Report, stack_id
 from harness.report.news import News, Standing, headline
-from harness.report.words import KINDS, counted
+from harness.report.words import KINDS, counted, printable
 
 # With these, a lane takes under 100 kB whatever its names are. GitHub allows a step 1 MiB.
 _MOST_ITEMS, _MOST_CELLS, _LONGEST_TEXT = 10, 3, 320
@@ -16,7 +16,7 @@ _MOST_BYTES = 900_000
 
 def summary(report: Report, quote: Callable[[str], str]) -> str:
     """`quote` makes a text inert in Markdown."""
-    writer = _Writer(report, lambda text: quote(text[:_LONGEST_TEXT]))
+    writer = _Writer(report, lambda text: quote(printable(text)[:_LONGEST_TEXT]))
     text = "## Export report\n\n"
     if report.settings.url:
         text += f"[Open the full report]({report.settings.link('index.html')})\n\n"

@@ -17,7 +17,7 @@ KINDS = {
     ChangeKind.FIX: "fix",
 }
 _ISSUE = re.compile(r"([\w.-]+/[\w.-]+)#(\d+)")
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -47,14 +47,14 @@ def number(value: float) -> str:
 
 def printable(text: str) -> str:
     """A log, traceback or source file, fit to be published."""
-    return redact(_ESCAPE_SEQUENCE.sub("", text)).strip("\n")
+    return redact(_CONTROL.sub("", text)).strip("\n")
 
 
 @cache
-def slug(*names: str) -> str:
+def slug(name: str, *more: str) -> str:
     """A file's name. The digest tells apart names that differ in case or punctuation alone."""
-    words = re.sub(r"[^a-z0-9_]+", "-", " ".join(names).lower())[:60].strip("-")
-    return f"{words}-{digest(*names)[:10]}".lstrip("-")
+    words = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:60].strip("-")
+    return f"{words}-{digest(name, *more)[:10]}".lstrip("-")
 
 
 def short_name(stack: Stack) -> str:

@@ -128,12 +128,27 @@ def test_filters_are_kept_in_the_url(page, site):
         ("lane=nightly&status=failing", ["always", "linear"]),
         ("lane=canary&changed=1", ["linear"]),
         ("from=nightly:2026-08-01&to=nightly:2026-08-19&changed=1", ["linear"]),
+        ("from=1.5.1&to=1.6.0&changed=1&tag=core", ["gelu"]),
         ("flow=gone", []),
     ],
 )
 def test_each_filter(page, site, query, expected):
     page.goto(f"{(site / 'grid.html').as_uri()}?{query}")
     assert cases(page) == expected
+
+
+def test_a_table_is_filtered_from_its_url(page, site):
+    page.goto((site / "failures.html").as_uri())
+    page.get_by_label("Filter").fill("fusion")
+    page.reload()
+    assert page.locator("tbody a.cause:visible").all_inner_texts() == ["RuntimeError: fusion broke"]
+
+
+def test_a_phone_opens_the_grid_at_the_newest_stack(page, site):
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto((site / "grid.html").as_uri())
+    box = page.locator("#results thead a").last.bounding_box()
+    assert 0 < box["x"] + box["width"] <= 360
 
 
 def test_earlier_stacks_and_further_rows_are_a_click_away(page, tmp_path):
@@ -172,10 +187,10 @@ def test_markup_in_names_is_shown_and_never_run(page, hostile_site):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_accessible_in_light_and_on_a_dark_phone(page, site, name):
+def test_accessible_in_light_and_on_a_dark_phone(page, served, name):
     from axe_playwright_python.sync_playwright import Axe
 
-    page.goto((site / name).as_uri())
+    page.goto(f"{served}/{name}")
     for scheme, width in (("light", 1280), ("dark", 360)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})

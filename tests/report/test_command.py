@@ -56,6 +56,7 @@ def test_the_summary_is_short_and_inert_whatever_broke(harness, tmp_path):
     summary = (tmp_path / "job.md").read_text()
     assert len(summary) < 30_000
     assert "and 50 more" in summary
+    assert not set("\x00\x1b") & set(summary)
     assert "`` ../</script><img src=x onerror=alert(1)>]]>&amp;`@team`" in summary
 
 

@@ -42,8 +42,8 @@ def test_the_front_page_has_a_sentence_for_each_lane(site):
     text = Page(site / "index.html").text
     assert (
         "4 newly failing (3 causes), 1 failing differently, 1 with worse metrics, 1 fixed,"
-        " 3 still failing (2 accepted), of 15 cells. Apart from those: 1 error and 1 flaky."
-        " Incomplete: shard 2 of 2 never ran."
+        " 1 still failing (all accepted), 2 failing with no earlier result (1 accepted),"
+        " of 15 cells. Apart from those: 1 error and 1 flaky. Incomplete: shard 2 of 2 never ran."
     ) in text
     assert "1 newly failing, 0 fixed, 1 still failing (all accepted), of 2 cells." in text
     assert "No results: it cannot be imported." in text
@@ -120,6 +120,13 @@ def test_a_failure_is_dated_from_its_last_onset(tmp_path):
     assert (standing.since, standing.regressed) == (NIGHTS[2], True)
 
 
+def test_a_failure_counts_as_a_regression_if_any_of_its_cells_worked(tmp_path):
+    records = [make.outcome("a", on=NIGHTS[0]), make.failed("b", on=NIGHTS[0], message="other")]
+    records += [make.failed(case, on=night) for case in "ab" for night in NIGHTS[1:3]]
+    [standing] = latest(read(tmp_path, records))[0].standing
+    assert standing.regressed
+
+
 def test_a_torch_is_ready_only_if_it_is_whole_and_no_worse_than_the_release(tmp_path):
     records = [make.outcome(on=NEW), make.outcome(on=NIGHTS[0]), make.outcome(on=NIGHTS[1])]
     records += [make.run(NIGHTS[1], shard=(1, 2)), make.outcome("other", on=NIGHTS[2])]
@@ -133,6 +140,7 @@ def test_a_torch_is_ready_only_if_it_is_whole_and_no_worse_than_the_release(tmp_
         (0, ["no cell can be compared"]),
         (0, ["shard 2 of 2 never ran"]),
     ]
+    assert [len(same) for same in found.alike] == [2, 1, 1]
 
 
 def test_executorchs_own_regression_does_not_block_torch(tmp_path):

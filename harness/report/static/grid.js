@@ -41,6 +41,13 @@ function changeBetween(row, from, to) {
   return now.progress < old.progress ? "regression" : "different";
 }
 
+// Between neighbours, the stored change knows about metrics too.
+function kindBetween(row, from, to) {
+  const isNext = from.group === to.group && from.number < to.number && resultAt(row, from);
+  const between = row.runs.some(([first, last]) => Math.max(first, from.number + 1) <= Math.min(last, to.number - 1));
+  return changeBetween(row, from, to) ?? (isNext && !between ? row.changes[to.number] : null);
+}
+
 // Each lane's stacks, and the part of them that is shown.
 function windows(chosen) {
   const until = stackById(chosen.until);
@@ -64,8 +71,8 @@ function windows(chosen) {
 function viewOf(chosen) {
   const [from, to] = [stackById(chosen.from), stackById(chosen.to)];
   if (from && to) {
-    const lanes = [{ name: "from", shown: [from] }, { name: "to", shown: [to] }];
-    const kindAt = (row, stack) => (stack === to ? changeBetween(row, from, to) : null);
+    const lanes = [from, to].map((stack) => ({ name: stack.group, shown: [stack] }));
+    const kindAt = (row, stack) => (stack === to ? kindBetween(row, from, to) : null);
     return { lanes, columns: [from, to], newest: [to], kindAt, pair: [from, to] };
   }
   const lanes = windows(chosen);
@@ -128,7 +135,7 @@ function cell(row, stack, view) {
 }
 
 function verdictCell(row, [from, to]) {
-  const kind = changeBetween(row, from, to);
+  const kind = kindBetween(row, from, to);
   const [before, after] = [resultAt(row, from), resultAt(row, to)];
   const edited = before && after && before.series !== after.series;
   const pill = kind ? element("span", { className: `pill ${kind}` }, KINDS[kind]) : edited ? "case edited" : "";
@@ -148,7 +155,7 @@ function line(row, previous, view) {
 }
 
 function tally(found, view) {
-  const kinds = found.map((row) => changeBetween(row, ...view.pair));
+  const kinds = found.map((row) => kindBetween(row, ...view.pair));
   const count = (kind) => kinds.filter((other) => other === kind).length;
   return `: ${count("regression")} newly failing, ${count("different")} failing differently, ${count("fix")} fixed`;
 }
@@ -202,7 +209,11 @@ function restore() {
   for (const field of form.querySelectorAll("[name]")) {
     let value = query.get(field.name) ?? "";
     // A person who types the URL knows a stack by its name.
-    if (["until", "from", "to"].includes(field.name)) value = stacks.findLast((stack) => stack.name === value)?.id ?? value;
+    if (["until", "from", "to"].includes(field.name)) {
+      const named = stacks.filter((stack) => stack.name === value);
+      const platform = query.get("platform") ?? named[0]?.platform;
+      value = named.findLast((stack) => stack.platform === platform)?.id ?? value;
+    }
     if (field.type === "checkbox") field.checked = Boolean(value);
     else field.value = value;
     // A link may name a flow or tag that is gone: it then matches nothing, rather than everything.

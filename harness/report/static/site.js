@@ -12,9 +12,17 @@ for (const time of document.querySelectorAll("time")) {
 // Time runs to the right, so a table that does not fit opens at its right end.
 function showNewest(table) {
   table.style.setProperty("--names", `${table.querySelector("tbody th")?.offsetWidth ?? 0}px`);
+  // Only outside a scrolling box can the heads stick to the top of the window.
+  table.parentElement.classList.toggle("fits", table.offsetWidth <= table.parentElement.offsetWidth + 4);
   table.parentElement.scrollLeft = table.querySelector(".verdict") ? 0 : table.offsetWidth;
 }
 document.querySelectorAll(".matrix").forEach(showNewest);
+let windowWidth = innerWidth;
+addEventListener("resize", () => {
+  // A phone changes the height as its address bar slides, which must not move the table.
+  if (innerWidth !== windowWidth) document.querySelectorAll(".matrix").forEach(showNewest);
+  windowWidth = innerWidth;
+});
 
 for (const command of document.querySelectorAll(".command")) {
   const code = command.querySelector("code");
