@@ -121,5 +121,11 @@ def rehearsal(session: nox.Session) -> None:
 
 @nox.session
 def browser(session: nox.Session) -> None:
-    """Test the report in Chromium, which `playwright install chromium` provides."""
+    """Test the report in the `chromium` on PATH."""
     session.run(host(session, "test", "browser") / "pytest", "-m", "browser", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the harness beside its baselines; name groups after -- to time only those."""
+    session.run(host(session, "test") / "python", "-m", "benchmarks", *session.posargs)

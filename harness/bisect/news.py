@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.analysis import Bisection, Change, ChangeKind, Thresholds, settle_cells
+from harness.analysis.commands import selecting_flow
 from harness.analysis.sweep import timelines
 from harness.bisect.driver import Span
-from harness.bisect.spans import Filter, leading_to, one_stack, selecting_flow
+from harness.bisect.spans import Filter, leading_to, one_stack
 from harness.history import History
 from harness.records import Stack
 from harness.runner.selection import Selection

@@ -3,22 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.analysis.old_files import parse_flow
+from harness.analysis.commands import selecting_flow
 from harness.bisect.driver import Span
 from harness.errors import UsageError
 from harness.history import History
 from harness.records import Lane, Outcome, Stack
-from harness.runner.flows import SCRIPT
 from harness.runner.selection import Selection
 from harness.stacks import Pin, Stacks
 
 Filter = Callable[[Outcome], bool]
-
-
-def selecting_flow(flow: str) -> str | None:
-    """The `--flow` that selects a cell of this flow. A script's own verdict needs none."""
-    old_file = parse_flow(flow)
-    return old_file[0] if old_file else None if flow == SCRIPT.name else flow
 
 
 def selected_by(selection: Selection, root: Path) -> Filter:

@@ -1,16 +1,16 @@
 """An answer as Markdown that reads well in a terminal, and can be pasted into an issue."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness.analysis import ChangeKind, changed_packages, compare_links, explain, fingerprint
+from harness.analysis.commands import command_for
 from harness.analysis.rows import Cell
 from harness.bisect.findings import Answer, Finding, Trail, by_cause
-from harness.bisect.spans import selecting_flow
 from harness.bisect.swaps import Side, ranked
 from harness.records import Failure, Outcome
+from harness.text import code_block, code_span
 
 _MOST_LISTED = 8
 _MOST_TABLES = 10
@@ -32,7 +32,7 @@ def render(answer: Answer) -> str:
             blocks += _section([finding for finding in group if finding.blame == blame])
     if rest := list(_without_change(answer)):
         blocks += ["## Other cells"] * bool(answer.findings) + rest
-    blocks += [f"Note: {_code(note)}" for note in answer.notes]
+    blocks += [f"Note: {code_span(note)}" for note in answer.notes]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -46,8 +46,8 @@ def _tables(answer: Answer) -> Iterator[str]:
     for case in shown[:_MOST_TABLES]:
         trails = cases[case]
         names = [name for name in answer.stacks if any(name in trail.seen for trail in trails)]
-        rows = [[_code(name), *(_mark(trail, name) for trail in trails)] for name in names]
-        yield _table([_code(case), *(_code(trail.cell[1]) for trail in trails)], rows)
+        rows = [[code_span(name), *(_mark(trail, name) for trail in trails)] for name in names]
+        yield _table([code_span(case), *(code_span(trail.cell[1]) for trail in trails)], rows)
 
 
 def _mark(trail: Trail, stack: str) -> str:
@@ -63,21 +63,25 @@ def _mark(trail: Trail, stack: str) -> str:
 
 def _section(findings: Sequence[Finding]) -> Iterator[str]:
     first = findings[0]
-    found, before, after = first.change, _code(first.before.name), _code(first.after.name)
+    found, before, after = first.change, code_span(first.before.name), code_span(first.after.name)
     where = f"between {before} and {after}" if first.untested else f"in {after}"
     yield f"## {_TITLES[found.kind]} {where}: {_cells(f.cell for f in findings)}"
     last_label, first_label = _labels(first)
     facts = [f"{last_label}: {before}", f"{first_label}: {after}"]
-    facts += [f"Untested: {_code(name)}, {_code(why)}" for name, why in first.untested.items()]
+    facts += [
+        f"Untested: {code_span(name)}, {code_span(why)}" for name, why in first.untested.items()
+    ]
     if first.since:
-        facts.append(f"No one step passes the threshold; the change is since {_code(first.since)}")
-    facts += [f"Change: {_code(detail)}" for detail in found.details]
+        facts.append(
+            f"No one step passes the threshold; the change is since {code_span(first.since)}"
+        )
+    facts += [f"Change: {code_span(detail)}" for detail in found.details]
     facts += _package(first)
     yield "\n".join(f"- {fact}" for fact in facts)
     if first.swaps:
         gave = {Side.BEFORE: f"as on {before}", Side.AFTER: f"as on {after}"}
         rows = [
-            [_listed(ranked(swap.packages)), gave.get(swap.side) or _code(swap.remark)]
+            [_listed(ranked(swap.packages)), gave.get(swap.side) or code_span(swap.remark)]
             for swap in first.swaps
         ]
         yield _table([f"{before} with these from {after}", "outcome"], rows)
@@ -85,9 +89,9 @@ def _section(findings: Sequence[Finding]) -> Iterator[str]:
         if outcome.failure:
             yield f"On {name}, {outcome.status} at {outcome.stage}:"
             shown = f"{explain(outcome).cause}\n\n{_innermost_frames(outcome.failure)}"
-            yield _block(shown.strip(), "text")
+            yield code_block(shown.strip(), "text")
     yield "To repeat it:"
-    yield _block(_commands(first), "sh")
+    yield code_block(_commands(first), "sh")
 
 
 def _innermost_frames(failure: Failure) -> str:
@@ -109,7 +113,7 @@ def _package(finding: Finding) -> Iterator[str]:
     if blame.package:
         versions = changed_packages(finding.before, finding.after).get(blame.package, ())
         moved = " to ".join(version or "absent" for version in versions)
-        yield f"Package: {_code(blame.package)}" + f" ({moved})" * bool(moved)
+        yield f"Package: {code_span(blame.package)}" + f" ({moved})" * bool(moved)
     elif blame.jointly:
         yield f"Package: {_listed(blame.undecided)} together; none brings the change by itself"
     elif blame.undecided:
@@ -121,32 +125,26 @@ def _package(finding: Finding) -> Iterator[str]:
 
 
 def _commands(finding: Finding) -> str:
-    (case, flow), info = finding.cell, finding.change.after.info
-    selection = [info.path]
-    if selecting := selecting_flow(flow):
-        selection += ["--flow", selecting]
-        # `-k` takes an expression, in which not every character of a name may stand.
-        if word := re.match(r"\w[\w.:+\[\]-]*", case):
-            selection += ["-k", word[0]]
     before, after = finding.since or finding.before.name, finding.after.name
     compared = "--baseline" if finding.change.kind is ChangeKind.METRIC else "--stack"
-    run = ["harness", "run", *selection, compared, before, "--stack", after]
-    bisect = ["harness", "bisect", *selection, "--from", before, "--to", after]
-    return f"{shlex.join(run)}\n{shlex.join(bisect)}"
+    run = command_for("run", finding.change.after, compared, before, "--stack", after)
+    return f"{run}\n{command_for('bisect', finding.change.after, '--from', before, '--to', after)}"
 
 
 def _without_change(answer: Answer) -> Iterator[str]:
     remarks: dict[str, list[Cell]] = defaultdict(list)
     for trail in answer.trails:
         if trail.flaky_on:
-            remark = f"Flaky: runs on {_code(trail.flaky_on)} disagree, so no boundary is named"
+            remark = f"Flaky: runs on {code_span(trail.flaky_on)} disagree, so no boundary is named"
             remarks[remark].append(trail.cell)
     for trail in answer.unchanged:
         first, *between, last = trail.tested
         skipped = set(answer.stacks[answer.stacks.index(first) : answer.stacks.index(last)])
         hint = "; `--scan` runs every stack between" * bool(skipped - trail.seen.keys())
         also = f", as do {len(between)} between them" * bool(between)
-        remark = f"No change: both ends, {_code(first)} and {_code(last)}, agree{also}{hint}"
+        remark = (
+            f"No change: both ends, {code_span(first)} and {code_span(last)}, agree{also}{hint}"
+        )
         remarks[remark].append(trail.cell)
     for trail in answer.untestable:
         reasons = [found for found in trail.seen.values() if isinstance(found, str)]
@@ -161,7 +159,7 @@ def _cells(cells: Iterable[Cell]) -> str:
 
 def _listed(items: Sequence[str]) -> str:
     more = len(items) - _MOST_LISTED
-    return ", ".join(map(_code, items[:_MOST_LISTED])) + f" and {more} more" * (more > 0)
+    return ", ".join(map(code_span, items[:_MOST_LISTED])) + f" and {more} more" * (more > 0)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
@@ -169,17 +167,3 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
-def _code(text: str) -> str:
-    """In which no markup, mention or issue reference takes effect."""
-    text, fence = " ".join(text.split()), _fence(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
-def _block(text: str, language: str) -> str:
-    return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

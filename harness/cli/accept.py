@@ -15,13 +15,13 @@ from harness.analysis.accepting import Accepted, entries_for, is_later, versions
 from harness.analysis.known import FILE_NAME
 from harness.cli import options
 from harness.cli.stored import Stacks, open_history, stacks_named
-from harness.cli.text import counted
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.history import History
 from harness.project import BUILTIN, Project
 from harness.records import Lane, Outcome, Stack
 from harness.runner.selection import Selection
+from harness.text import counted
 
 
 def command(

@@ -1,6 +1,5 @@
 """A comparison of two stacks as plain text, Markdown or JSON."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -11,8 +10,9 @@ from harness.analysis.comparison import Comparison
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
-from harness.cli.text import brief, counted, state
+from harness.cli.text import brief, state
 from harness.records import Stack
+from harness.text import code_span, counted
 
 _LISTED = 8
 _TITLES = {
@@ -109,9 +109,7 @@ class Markdown(Plain):
         return f"{'  ' * (depth - 1)}- {text}"
 
     def quote(self, text: str) -> str:
-        fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-        padding = " " * ("`" in text)
-        return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+        return code_span(text)
 
 
 def _totals(found: Comparison) -> str:

@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from harness.cli import options
 from harness.cli.stored import Stacks, open_history, stacks_named
-from harness.cli.text import counted
 from harness.errors import UsageError
 from harness.history.exchange import export_history
 from harness.project import Project
+from harness.text import counted
 
 _SQLITE = b"SQLite format 3\0"
 

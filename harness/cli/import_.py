@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Argument
 
 from harness.cli import options
-from harness.cli.text import counted
 from harness.errors import UsageError
 from harness.history import History
 from harness.history.exchange import import_history
 from harness.project import Project
+from harness.text import counted
 
 _SUFFIXES = (".jsonl", ".jsonl.gz")
 

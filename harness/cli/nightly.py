@@ -11,9 +11,8 @@ import typer
 from typer import Argument, Option
 
 from harness.cli import options
-from harness.cli.diff_text import Markdown
 from harness.cli.stored import open_history
-from harness.cli.text import counted, show
+from harness.cli.text import show
 from harness.errors import ExitStatus, UsageError
 from harness.history import History
 from harness.nightly import loading, parcels, planning
@@ -21,6 +20,7 @@ from harness.nightly.branch import DataBranch
 from harness.project import Project
 from harness.redaction import redact
 from harness.stacks import Stacks
+from harness.text import code_span, counted
 
 command = typer.Typer(no_args_is_help=True, help="The steps of the scheduled job.")
 
@@ -116,10 +116,9 @@ def save(
     problems += [("Refused", refusal) for refusal in delivery.refusals]
     if not (found or jobs):
         problems.append(("No parcel", str(folder)))
-    quote = Markdown(everything=True).quote
-    lines = [f"- {what}: {quote(_line(text))}" for what, text in problems[:_MOST_PROBLEMS]]
+    lines = [f"- {what}: {code_span(_line(text))}" for what, text in problems[:_MOST_PROBLEMS]]
     lines += [f"- and {len(problems) - len(lines):,} more"] * (len(problems) > len(lines))
-    show([f"Added {counted(added, 'file')} to {quote(branch)}.", "", *lines])
+    show([f"Added {counted(added, 'file')} to {code_span(branch)}.", "", *lines])
     raise typer.Exit(ExitStatus.INCOMPLETE if problems else ExitStatus.OK)
 
 

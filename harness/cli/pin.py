@@ -11,11 +11,11 @@ import typer
 
 from harness.cli.options import Json
 from harness.errors import HarnessError, UsageError
+from harness.files import write_atomically
 from harness.project import Project
 from harness.records import Lane, Stack
 from harness.redaction import redact
 from harness.stacks import Pin, Stacks
-from harness.stacks.files import write_atomically
 
 
 def command(

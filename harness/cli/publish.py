@@ -11,7 +11,6 @@ from typer import Option
 
 from harness.analysis import Thresholds, timelines
 from harness.cli import options
-from harness.cli.diff_text import Markdown
 from harness.cli.stored import open_history
 from harness.cli.text import show, show_json
 from harness.errors import UsageError
@@ -21,6 +20,7 @@ from harness.publish.causes import accepted_in, causes
 from harness.publish.steps import Action, Step, steps
 from harness.publish.tracker import Tracker
 from harness.records import Lane
+from harness.text import code_span
 
 _DONE = {Action.OPEN: "Opened", Action.CLOSE: "Closed", Action.REOPEN: "Reopened"}
 
@@ -87,7 +87,7 @@ def _checked(repository: str | None) -> str:
 
 def _lines(step: Step, issue: str, dry_run: bool) -> list[str]:
     """Markdown, for a job's summary."""
-    what = Markdown(everything=True).quote(f"{step.fingerprint} {step.title}".strip())
+    what = code_span(f"{step.fingerprint} {step.title}".strip())
     if step.action is Action.DEFER:
         return [f"- Over the cap, so left for the next run: {what}"]
     if dry_run:

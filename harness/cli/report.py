@@ -8,7 +8,6 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli import options
-from harness.cli.diff_text import Markdown
 from harness.cli.stored import open_history
 from harness.project import Project
 from harness.report import Report, files, summary, write_site
@@ -34,7 +33,7 @@ def command(
     if summary_file:
         summary_file.parent.mkdir(parents=True, exist_ok=True)
         with summary_file.open("a", encoding="utf-8") as file:
-            file.write("\n" + summary(report, Markdown(everything=False).quote))
+            file.write("\n" + summary(report))
     print(front)
     if show and not webbrowser.open(front.as_uri()):
         print("No browser was found; open that file in one.", file=sys.stderr)

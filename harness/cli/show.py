@@ -14,10 +14,11 @@ from harness.analysis import Verdict, explain, fingerprint, settle
 from harness.analysis.rows import Cell
 from harness.cli import options
 from harness.cli.stored import Stacks, open_history, stacks_named
-from harness.cli.text import brief, counted, show, show_json, state
+from harness.cli.text import brief, show, show_json, state
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Outcome, Stack
+from harness.text import counted
 
 # A cell, and the lane and platform of its verdicts, which are oldest first.
 _Histories = dict[tuple[Cell, str, str], list[Verdict]]

@@ -14,8 +14,8 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from harness.analysis import Bisection
-from harness.analysis.files import replacing
 from harness.errors import UsageError
+from harness.files import replacing
 from harness.history.store import History
 from harness.history.writer import Writer
 from harness.records import CaseInfo, Failure, Outcome, Record, Run, Stack, Status

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.files import write_atomically
 from harness.history import History
 from harness.history.exchange import import_history
 from harness.nightly import layout
 from harness.nightly.branch import DataBranch
-from harness.stacks.files import write_atomically
 
 # In results/: the pins and programs that the branch has, and a parcel therefore leaves out.
 _RECEIPT = "loaded.txt"

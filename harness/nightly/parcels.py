@@ -13,8 +13,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.analysis.files import replacing
 from harness.errors import UsageError
+from harness.files import replacing
 from harness.history import History
 from harness.history.exchange import export_history, import_history
 from harness.nightly import layout

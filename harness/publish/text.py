@@ -14,8 +14,8 @@ from harness.bisect.swaps import Blame
 from harness.bisect.text import render
 from harness.publish.causes import Cause
 from harness.records import Outcome, Stack
-from harness.repro.issue import fenced
 from harness.stacks import Pin
+from harness.text import code_block
 
 # GitHub takes 256 characters in a title, and 65,536 in a body or a comment.
 _LONGEST_TITLE, _LONGEST_FINDING, _LONGEST_EXCERPT = 200, 30_000, 8_000
@@ -118,10 +118,11 @@ def _clipped(outcome: Outcome) -> Outcome:
 
 
 def _excerpt(lines: list[str]) -> str:
-    shown, size = [], 0
+    shown: list[str] = []
+    size = 0
     for line in lines:
         if (size := size + len(line[:_LONGEST_LINE]) + 1) > _LONGEST_EXCERPT:
             shown.append(f"and {len(lines) - len(shown):,} more")
             break
         shown.append(line[:_LONGEST_LINE])
-    return fenced("\n".join(shown))
+    return code_block("\n".join(shown))

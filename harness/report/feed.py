@@ -10,7 +10,8 @@ from harness.digests import digest
 from harness.records import Stack
 from harness.report.model import Report, stack_id
 from harness.report.news import News, headline
-from harness.report.words import KINDS, counted
+from harness.report.words import KINDS
+from harness.text import counted
 
 _MOST_ENTRIES = 200
 _MOST_CELLS = 20

@@ -9,7 +9,8 @@ from harness.analysis.groups import ChangeGroup
 from harness.records import Outcome, Stack, Status
 from harness.report.model import Column, Report
 from harness.report.rates import judged
-from harness.report.words import KINDS, counted
+from harness.report.words import KINDS
+from harness.text import counted
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from harness.analysis.files import replacing
 from harness.errors import UsageError
+from harness.files import replacing
 from harness.records import Record
 
 # Holds the list of the site's files, the lock, and the draft while there is one.

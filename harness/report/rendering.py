@@ -18,11 +18,12 @@ from harness.report.marks import SYMBOLS, Mark, mark_of
 from harness.report.model import Column, Report, stack_id
 from harness.report.news import headline, ranked
 from harness.report.rates import judged
+from harness.text import counted
 
 # Neither HTML nor XML allows them, even escaped.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _FILTERS = (
-    *(words.counted, words.number, words.percent, words.seconds, words.size, words.slug),
+    *(counted, words.number, words.percent, words.seconds, words.size, words.slug),
     *(words.issue_url, words.printable, words.short_name, words.run_command, words.bisect_command),
     *(changed_packages, compare_links, explain, fingerprint, isnan),
     *(delegated_share, headline, judged, mark_of, passages, ranked, stack_id),

@@ -1,22 +1,22 @@
 """The newest stack of each lane in Markdown, for a CI job's summary."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.analysis import compare_links, explain
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
 from harness.report.model import Report, stack_id
 from harness.report.news import News, Standing, headline
-from harness.report.words import KINDS, counted, printable
+from harness.report.words import KINDS, printable
+from harness.text import code_span, counted
 
 # With these, a lane takes under 100 kB whatever its names are. GitHub allows a step 1 MiB.
 _MOST_ITEMS, _MOST_CELLS, _LONGEST_TEXT = 10, 3, 320
 _MOST_BYTES = 900_000
 
 
-def summary(report: Report, quote: Callable[[str], str]) -> str:
-    """`quote` makes a text inert in Markdown."""
-    writer = _Writer(report, lambda text: quote(printable(text)[:_LONGEST_TEXT]))
+def summary(report: Report) -> str:
+    writer = _Writer(report)
     text = "## Export report\n\n"
     if report.settings.url:
         text += f"[Open the full report]({report.settings.link('index.html')})\n\n"
@@ -29,43 +29,42 @@ def summary(report: Report, quote: Callable[[str], str]) -> str:
 
 
 class _Writer:
-    def __init__(self, report: Report, quote: Callable[[str], str]) -> None:
+    def __init__(self, report: Report) -> None:
         self._settings = report.settings
-        self._quote = quote
 
     def blocks(self, news: News) -> Iterator[str]:
-        stack, quote = news.stack, self._quote
-        yield f"### {stack.lane or 'other stacks'}: {quote(stack.name)} on {quote(stack.platform)}"
+        stack, lane = news.stack, news.stack.lane or "other stacks"
+        yield f"### {lane}: {_quote(stack.name)} on {_quote(stack.platform)}"
         yield news.sentence + self._link("Details", f"stack/{stack_id(stack)}.html")
         if news.broken_by:
-            yield f"**Broken stack:** {quote(news.broken_by)}"
+            yield f"**Broken stack:** {_quote(news.broken_by)}"
         yield from _section("New", [self._group(group) for group in news.new])
         yield from _section("Fixed", [self._group(group) for group in news.fixed])
         yield from _section("Still failing", [self._standing(one) for one in news.standing])
-        errors = [f"{self._cells([one.cell])}: {quote(explain(one).cause)}" for one in news.errors]
+        errors = [f"{self._cells([one.cell])}: {_quote(explain(one).cause)}" for one in news.errors]
         yield from _section("Errors of a case or the machine", errors)
         yield from _section("Flaky", [self._cells([cell]) for cell in news.night.flaky])
         if news.night.groups and (previous := news.column.previous):
             links = [f"[{name}]({url})" for name, url in compare_links(previous, stack).items()]
-            yield from [f"Commits since {quote(previous.name)}: {', '.join(links)}"] * bool(links)
+            yield from [f"Commits since {_quote(previous.name)}: {', '.join(links)}"] * bool(links)
 
     def _group(self, group: ChangeGroup) -> str:
         link = self._link("details", f"failure/{group.fingerprint}.html") * bool(group.fingerprint)
         return (
             f"{KINDS[group.kind].capitalize()} in {counted(len(group.changes), 'cell')}, against"
-            f" {self._quote(group.before.name)}: {self._quote(headline(group))}{link}\n"
+            f" {_quote(group.before.name)}: {_quote(headline(group))}{link}\n"
             f"  - {self._cells(group.cells)}"
         )
 
     def _standing(self, standing: Standing) -> str:
         cells = counted(len(standing.outcomes), "cell")
         accepted = f" ({standing.accepted:,} accepted)" * bool(standing.accepted)
-        cause = self._quote(explain(standing.outcomes[0]).cause)
-        return f"{cells}{accepted}, since {self._quote(standing.since.name)}: {cause}"
+        cause = _quote(explain(standing.outcomes[0]).cause)
+        return f"{cells}{accepted}, since {_quote(standing.since.name)}: {cause}"
 
     def _cells(self, cells: Sequence[Cell]) -> str:
         more = len(cells) - _MOST_CELLS
-        shown = ", ".join(self._quote(" ".join(cell)) for cell in cells[:_MOST_CELLS])
+        shown = ", ".join(_quote(" ".join(cell)) for cell in cells[:_MOST_CELLS])
         return shown + f" and {more:,} more" * (more > 0)
 
     def _link(self, text: str, path: str) -> str:
@@ -77,3 +76,7 @@ def _section(title: str, items: list[str]) -> Iterator[str]:
     if shown := items[:_MOST_ITEMS] + [f"and {more:,} more"] * (more > 0):
         yield f"**{title}**"
         yield "\n".join(f"- {item}" for item in shown)
+
+
+def _quote(text: str) -> str:
+    return code_span(printable(text)[:_LONGEST_TEXT])

@@ -1,14 +1,14 @@
 """Names, numbers and commands as the report writes them."""
 
 import re
-import shlex
 from functools import cache
 
 from harness.analysis import ChangeKind
-from harness.analysis.old_files import parse_flow
+from harness.analysis.commands import command_for
 from harness.digests import digest
 from harness.records import Lane, Outcome, Stack
 from harness.redaction import redact
+from harness.text import without_controls
 
 KINDS = {
     ChangeKind.REGRESSION: "regression",
@@ -17,12 +17,6 @@ KINDS = {
     ChangeKind.FIX: "fix",
 }
 _ISSUE = re.compile(r"([\w.-]+/[\w.-]+)#(\d+)")
-_CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
-
-
-def counted(count: int, noun: str) -> str:
-    plural = noun + "es" if noun.endswith("x") else noun + "s"
-    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def size(count: float) -> str:
@@ -47,7 +41,7 @@ def number(value: float) -> str:
 
 def printable(text: str) -> str:
     """A log, traceback or source file, fit to be published."""
-    return redact(_CONTROL.sub("", text)).strip("\n")
+    return redact(without_controls(text)).strip("\n")
 
 
 @cache
@@ -73,25 +67,12 @@ def issue_url(issue: str) -> str | None:
 def run_command(outcome: Outcome, before: Stack | None = None) -> str:
     """Runs the outcome's cell again; with `before`, against that stack."""
     baseline = ["--stack" if outcome.failure else "--baseline", before.name] if before else []
-    return _command("run", outcome, *baseline, *_stack_option(outcome.stack))
+    return command_for("run", outcome, *baseline, *_stack_option(outcome.stack))
 
 
 def bisect_command(outcome: Outcome, before: Stack) -> str:
-    return _command("bisect", outcome, "--from", before.name, "--to", outcome.stack.name)
+    return command_for("bisect", outcome, "--from", before.name, "--to", outcome.stack.name)
 
 
 def _stack_option(stack: Stack) -> tuple[str, str]:
     return "--python" if stack.name.startswith("/") else "--stack", stack.name
-
-
-def _command(name: str, outcome: Outcome, *options: str) -> str:
-    path, selection = outcome.info.path, []
-    if outcome.flow != "script":
-        selection += ["--flow", (parse_flow(outcome.flow) or [outcome.flow])[0]]
-        # `-k` takes an expression, in which not every character of a name may stand.
-        if word := re.match(r"\w[\w.:+\[\]-]*", outcome.case):
-            selection += ["-k", word[0]]
-    # The shell expands a tilde only outside quotes.
-    prefix = "~/" if path.startswith("~/") else "./" * path.startswith("-")
-    file = prefix + shlex.quote(path.removeprefix("~/"))
-    return f"harness {name} {file} {shlex.join([*selection, *options])}"

@@ -13,6 +13,7 @@ from harness.analysis.lanes import REPOSITORIES
 from harness.history import History
 from harness.records import Outcome, Stack, Status
 from harness.redaction import redact
+from harness.text import code_block, code_span
 
 # Heading -> the parts that go under it.
 _TEMPLATES = {
@@ -77,7 +78,7 @@ def write(evidence: Evidence, history: History) -> Issue:
         "script": _script(evidence),
         "error": _error(evidence.verified or outcome),
         "expectation": "The same result as in eager mode.",
-        "files": "Files beside the script: " + ", ".join(map(_quoted, evidence.files[:20])),
+        "files": "Files beside the script: " + ", ".join(map(code_span, evidence.files[:20])),
         "versions": _versions(evidence.original),
     }
     sections = [
@@ -146,14 +147,14 @@ def _label(stack: Stack) -> str:
 def _summary(evidence: Evidence, cause: str) -> str:
     outcome = evidence.reported
     recipe = (
-        "The script" if outcome.flow == "script" else f"With {_quoted(outcome.flow)}, the model"
+        "The script" if outcome.flow == "script" else f"With {code_span(outcome.flow)}, the model"
     )
     verb = {Status.CRASHED: "crashes", Status.TIMEOUT: "hangs"}.get(outcome.status, "fails")
     what = f"{verb} at the **{outcome.stage}** stage"
     if outcome.failure and outcome.failure.kind == "Mismatch":
         what = "gives a result that differs from eager's (stage: **compare**)"
     lead = f"{recipe} below {what} on {_label(outcome.stack)}:"
-    return "\n\n".join([lead, fenced(cause), *evidence.remarks])
+    return "\n\n".join([lead, code_block(cause), *evidence.remarks])
 
 
 def _script(evidence: Evidence) -> str:
@@ -162,7 +163,7 @@ def _script(evidence: Evidence) -> str:
         lead += " **When it was tried, this script did not show the same failure.**"
     if len(evidence.script) > _LONGEST_SCRIPT:
         return lead.replace("Save this as", "Save the attached")
-    return f"{lead}\n\n{fenced(evidence.script, 'python')}"
+    return f"{lead}\n\n{code_block(evidence.script, 'python')}"
 
 
 def _error(outcome: Outcome) -> str:
@@ -182,7 +183,7 @@ def _error(outcome: Outcome) -> str:
     # The runtime gives its reasons to its log, and only a code to the exception.
     logged = wording.native_lines(failure.log) if failure.kind != "Mismatch" else []
     log = [f"[{file}] {line}"[:500] for file, line in logged if "cpuinfo" not in file]
-    return fenced("\n".join([*log[-_LOG_LINES:], text]))
+    return code_block("\n".join([*log[-_LOG_LINES:], text]))
 
 
 def _fewer_frames(run: re.Match[str]) -> str:
@@ -201,13 +202,4 @@ def _versions(outcome: Outcome) -> str:
         for name in names
         if name in versions
     ]
-    return fenced("\n".join([*lines, f"Python {stack.python}", f"OS: {platform.platform()}"]))
-
-
-def fenced(text: str, language: str = "text") -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
-def _quoted(name: str) -> str:
-    return "`" + re.sub(r"[`\s]+", " ", name) + "`"
+    return code_block("\n".join([*lines, f"Python {stack.python}", f"OS: {platform.platform()}"]))

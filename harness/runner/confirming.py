@@ -4,27 +4,28 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from harness.analysis import change, fingerprint, settle
+from harness.analysis import ChangeKind, Verdict, change, fingerprint, settle
 from harness.errors import HarnessError
-from harness.records import Outcome, Stack
+from harness.records import Lane, Outcome, Stack
 from harness.runner.engine import Engine
 from harness.runner.known import by_cell
-from harness.runner.results import Result, StackResult, differ
+from harness.runner.results import StackResult, differ
 from harness.stacks import Pin
 
 CellName = tuple[str, str]
 # For each cause, one cell of this many cases is run again.
 _WITNESSES = 3
-# A cell that the previous stack lacks, say for a lost shard, is looked for this far back.
+# How far back to look for a cell that the previous stack lacks, or for an unconfirmed change.
 _STACKS_BACK = 3
 
 
 def confirm(engine: Engine, pin: Pin, run: StackResult) -> None:
     """Update `run` with each cell's earlier outcome, and with what fresh processes say."""
-    if run.broken:
+    if run.broken or not run.results:
         return
-    _find_before(engine, run)
-    groups = _unconfirmed(run)
+    earlier = _look_back(engine, run)
+    run.before = {cell: verdicts[0].outcome for cell, verdicts in earlier.items() if verdicts}
+    groups = _unconfirmed(run, earlier)
     witnesses = [cell for group in groups for cell in _witnesses(run, group)]
     overruled = run_fresh(engine, pin, run, witnesses)
     # Forks that misled once may have misled for the whole group.
@@ -53,28 +54,35 @@ def _replace(engine: Engine, pin: Pin, run: StackResult, cells: set[CellName]) -
     return overruled
 
 
-def _find_before(engine: Engine, run: StackResult) -> None:
+def _look_back(engine: Engine, run: StackResult) -> dict[CellName, list[Verdict]]:
+    """Each cell's verdicts on the stacks just before, newest first."""
     wanted = set(run.results)
+    earlier: dict[CellName, list[Verdict]] = defaultdict(list)
     for stack in engine.history.previous(run.stack)[:_STACKS_BACK]:
-        stored, edited = by_cell(engine.history, stack), []
-        for cell in wanted.intersection(stored):
+        stored, stale = by_cell(engine.history, stack), []
+        for cell in run.results.keys() & stored.keys():
             now = run.results[cell].outcome
-            if same := [outcome for outcome in stored[cell] if outcome.info.same_series(now.info)]:
-                before = run.before[cell] = settle(same).outcome
-                # An older harness may have judged otherwise, which is no news about the stack.
-                keys = {before.reuse_key, now.reuse_key} - {None}
-                if len(keys) > 1 and change(before, now):
-                    edited.append(cell)
-            elif now.failure:
-                edited.append(cell)
-        run.before |= _run_edited(engine, stack, edited)
+            same = [outcome for outcome in stored[cell] if outcome.info.same_series(now.info)]
+            earlier[cell] += [settle(same)] if same else []
+            if cell in wanted and _is_stale(earlier[cell][-1].outcome if same else None, now):
+                stale.append(cell)
+        for cell, outcome in _run_again(engine, stack, stale).items():
+            earlier[cell] = [Verdict(outcome)]
         wanted.difference_update(stored)
-        if not wanted:
+        # A night's shard can die between finding a change and confirming it.
+        if not wanted and run.stack.lane not in (Lane.NIGHTLY, Lane.NIGHTLY_EXECUTORCH):
             break
+    return earlier
 
 
-def _run_edited(engine: Engine, stack: Stack, cells: list[CellName]) -> dict[CellName, Outcome]:
-    """An edit starts a new series, which must not hide a regression of the same night."""
+def _is_stale(before: Outcome | None, now: Outcome) -> bool:
+    """An edit must not hide a regression, nor an older harness's verdict pass for one."""
+    if before is None:
+        return now.failure is not None
+    return len({before.reuse_key, now.reuse_key} - {None}) > 1 and change(before, now) is not None
+
+
+def _run_again(engine: Engine, stack: Stack, cells: list[CellName]) -> dict[CellName, Outcome]:
     if not cells:
         return {}
     try:
@@ -85,19 +93,22 @@ def _run_edited(engine: Engine, stack: Stack, cells: list[CellName]) -> dict[Cel
     return {} if earlier.broken else {cell: r.outcome for cell, r in earlier.results.items()}
 
 
-def _unconfirmed(run: StackResult) -> list[list[CellName]]:
-    groups: dict[Hashable, list[Result]] = defaultdict(list)
+def _unconfirmed(run: StackResult, earlier: dict[CellName, list[Verdict]]) -> list[list[CellName]]:
+    """The cells of each cause that no fresh process has shown since it appeared."""
+    groups: dict[Hashable, list[CellName]] = defaultdict(list)
+    shown = set()
     for cell, result in run.results.items():
-        found = change(run.before[cell], result.outcome) if cell in run.before else None
+        confirmed = result.confirmed
         if result.contested:
-            groups[result.outcome.status, fingerprint(result.outcome)].append(result)
-        elif found and found.kind != "metric" and not result.flaky:
-            groups[found.group].append(result)
-    return [
-        [result.outcome.cell for result in group]
-        for group in groups.values()
-        if not any(result.confirmed for result in group)
-    ]
+            groups[result.outcome.status, fingerprint(result.outcome)].append(cell)
+        for verdict in () if result.contested or result.flaky else earlier.get(cell, ()):
+            found = change(verdict.outcome, result.outcome)
+            if found and found.kind != ChangeKind.METRIC:
+                groups[found.group].append(cell)
+                shown |= {found.group} if confirmed else set()
+                break
+            confirmed |= verdict.confirmed
+    return [cells for cause, cells in groups.items() if cause not in shown]
 
 
 def _witnesses(run: StackResult, group: list[CellName]) -> list[CellName]:

@@ -1,7 +1,6 @@
 """Lists a file's cases on one stack. Only generated files and scripts need the stack for that."""
 
 import ast
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import msgspec
 
 from harness.digests import digest
 from harness.errors import IncompleteError
+from harness.files import write_atomically
 from harness.records import Stack
 from harness.runner import source
 from harness.runner.casefile import CaseFile, Declaration
@@ -57,10 +57,7 @@ class Lister:
             digests_of(map(Path, set(report.read) - set(report.wrote)), file.path),
         )
         if entry:
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            partial = entry.with_suffix(f".{os.getpid()}")
-            partial.write_bytes(msgspec.json.encode(listing))
-            partial.replace(entry)
+            write_atomically(entry, msgspec.json.encode(listing))
         return listing
 
     def _script(self, file: CaseFile) -> Listing:

@@ -12,9 +12,10 @@ from packaging.version import Version
 
 from harness.digests import digest
 from harness.errors import IncompleteError
+from harness.files import write_atomically
 from harness.records import Failure, Stack
 from harness.stacks import checks
-from harness.stacks.files import locked, write_atomically
+from harness.stacks.files import locked
 from harness.stacks.model import BrokenStack, Layer, Lock, Package
 from harness.stacks.provenance import describe
 from harness.stacks.settings import Context

@@ -1,7 +1,6 @@
 """Writing and locking files that several processes share."""
 
 import fcntl
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -13,16 +12,6 @@ import msgspec
 from harness.errors import UsageError
 
 _T = TypeVar("_T")
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read_json(path: Path, kind: type[_T], newest_format: int) -> _T:

@@ -11,9 +11,10 @@ from packaging.version import Version
 from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, ProjectPage
 
 from harness.errors import IncompleteError, UsageError
+from harness.files import write_atomically
 from harness.redaction import redact
 from harness.stacks import http
-from harness.stacks.files import timestamp, write_atomically
+from harness.stacks.files import timestamp
 from harness.stacks.settings import Context
 
 

@@ -15,9 +15,10 @@ from packaging.version import InvalidVersion, Version
 
 from harness.digests import digest
 from harness.errors import UsageError
+from harness.files import write_atomically
 from harness.records import Stack
 from harness.redaction import redact
-from harness.stacks.files import locked, write_atomically
+from harness.stacks.files import locked
 from harness.stacks.model import Layer, Unresolvable
 from harness.stacks.settings import Context
 from harness.stacks.solver import Given, Problem, Solver

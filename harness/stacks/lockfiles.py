@@ -7,9 +7,10 @@ import msgspec
 
 from harness.digests import digest
 from harness.errors import UsageError
+from harness.files import write_atomically
 from harness.project import BUILTIN
 from harness.redaction import redact
-from harness.stacks.files import read_json, timestamp, write_atomically
+from harness.stacks.files import read_json, timestamp
 from harness.stacks.model import LOCK_FORMAT, Lock
 from harness.stacks.settings import Context
 

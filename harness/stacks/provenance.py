@@ -6,8 +6,8 @@ from pathlib import Path
 
 from harness.digests import digest
 from harness.errors import HarnessError
+from harness.files import write_atomically
 from harness.records import Stack
-from harness.stacks.files import write_atomically
 from harness.stacks.model import Lock, Package
 from harness.stacks.names import NIGHTLY_LANES
 from harness.stacks.settings import Context

@@ -9,10 +9,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from harness.digests import digest
+from harness.files import write_atomically
 from harness.project import BUILTIN
 from harness.records import Record
 from harness.redaction import redact
-from harness.stacks.files import read_json, write_atomically
+from harness.stacks.files import read_json
 from harness.stacks.model import Unresolvable
 from harness.stacks.settings import Context
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import msgspec
 
 from harness.errors import IncompleteError
+from harness.files import write_atomically
 from harness.records import Record
-from harness.stacks.files import locked, write_atomically
+from harness.stacks.files import locked
 from harness.stacks.model import Package
 from harness.stacks.settings import Context
 from harness.stacks.uv import Uv

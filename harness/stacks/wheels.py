@@ -16,8 +16,9 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from harness.digests import digest
 from harness.errors import IncompleteError, UsageError
+from harness.files import write_atomically
 from harness.stacks import http
-from harness.stacks.files import locked, write_atomically
+from harness.stacks.files import locked
 from harness.stacks.index import Link, PytorchIndex
 from harness.stacks.model import Unresolvable, Wheel
 from harness.stacks.provenance import stamped_hash

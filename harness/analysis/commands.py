@@ -1,0 +1,25 @@
+"""Shell commands that run an outcome's cell again."""
+
+import re
+import shlex
+
+from harness.analysis.old_files import parse_flow
+from harness.records import Outcome
+
+
+def selecting_flow(flow: str) -> str | None:
+    """What `--flow` must be for a cell of this flow to run; a script's own run needs none."""
+    return None if flow == "script" else (parse_flow(flow) or [flow])[0]
+
+
+def command_for(name: str, outcome: Outcome, *options: str) -> str:
+    path, selection = outcome.info.path, []
+    if flow := selecting_flow(outcome.flow):
+        selection += ["--flow", flow]
+        # `-k` takes an expression, in which not every character of a name may stand.
+        if word := re.match(r"\w[\w.:+\[\]-]*", outcome.case):
+            selection += ["-k", word[0]]
+    # The shell expands a tilde only outside quotes.
+    prefix = "~/" if path.startswith("~/") else "./" * path.startswith("-")
+    file = prefix + shlex.quote(path.removeprefix("~/"))
+    return f"harness {name} {file} {shlex.join([*selection, *options])}"
