@@ -77,6 +77,12 @@ class Project:
         return Path(chosen).expanduser().resolve()
 
 
+def case_file(root: Path, stored: str | Path) -> Path:
+    """Where the path in an outcome leads. A built-in case's is relative to the harness."""
+    own, builtin = root / stored, BUILTIN / stored
+    return builtin if builtin.exists() and not own.exists() else own
+
+
 def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))

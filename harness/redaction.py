@@ -14,7 +14,8 @@ _HARMLESS = re.compile(
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)(KEY|PAT)($|_)|APIKEY", re.I)
 # Shorter values, such as `1` or `false`, are switches, and would match everywhere.
 _SHORTEST_SECRET = 8
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+# A password may hold a slash that nobody escaped. What follows a colon is else a port.
+_URL_CREDENTIALS = re.compile(r"(?<=://)(?:[\w.%+-]*:(?!\d*/)[^@\s]{1,300})?[^/\s]*@")
 _URL_SIGNATURE = re.compile(
     r"(?<=[?&])([\w-]*(?:token|key|signature|credential|sig))=[^&\s]+", re.I
 )

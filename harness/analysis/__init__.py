@@ -4,7 +4,7 @@ from harness.analysis.bisections import Bisection
 from harness.analysis.changes import Change, ChangeKind, Reading, change, reading
 from harness.analysis.explanations import Explanation, cause_of, explain
 from harness.analysis.fingerprints import fingerprint, same_failure, signature, signature_of
-from harness.analysis.known import KnownFailure, KnownFailures, known_files
+from harness.analysis.known import KnownFailure, KnownFailures, ProjectFailures, known_files
 from harness.analysis.lanes import changed_packages, compare_links, find_stacks
 from harness.analysis.metrics import MetricRegression, Thresholds, metric_regressions
 from harness.analysis.sweep import timelines
@@ -19,6 +19,7 @@ __all__ = [
     "KnownFailure",
     "KnownFailures",
     "MetricRegression",
+    "ProjectFailures",
     "Reading",
     "Thresholds",
     "Timeline",

@@ -79,7 +79,7 @@ def write_entries(file: Path, entries: Sequence[KnownFailure]) -> None:
     """Each joins an entry that differs in its cases alone, if there is one."""
     present = list(read_entries(file)) if file.exists() else []
     old = file.read_bytes().decode("utf-8-sig") if file.exists() else _NEW_FILE
-    document = tomlkit.parse(old.replace("\r\n", "\n"))
+    document = tomlkit.parse(old.replace("\r\n", "\n").replace("\r", "\n"))
     added = []
     for entry in entries:
         index = next((i for i, other in enumerate(present) if _can_join(entry, other)), None)
@@ -111,7 +111,7 @@ def _rounded_up(error: float | None) -> float | None:
     if not error:
         return None
     power = min(math.floor(math.log10(error)), 307)
-    return next(b for digit in (1, 3, 10) if (b := float(f"{digit}e{power}")) >= error)
+    return next((b for digit in (1, 3, 10) if (b := float(f"{digit}e{power}")) >= error), error)
 
 
 def _can_join(new: KnownFailure, old: KnownFailure) -> bool:

@@ -21,3 +21,11 @@ class Bisection(Record, frozen=True, kw_only=True):
     # The package to blame, or those among which no swap could decide.
     package: str | None = None
     undecided: tuple[str, ...] = ()
+
+    def ends_within(self, before: Stack, after: Stack) -> bool:
+        """Whether its first changed stack comes after `before`, and no later than `after`."""
+        return (
+            (self.after.lane, self.after.platform) == (after.lane, after.platform)
+            and (before.lane != after.lane or before.order < self.after.order)
+            and self.after.order <= after.order
+        )

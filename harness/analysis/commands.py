@@ -19,7 +19,5 @@ def command_for(name: str, outcome: Outcome, *options: str) -> str:
         # `-k` takes an expression, in which not every character of a name may stand.
         if word := re.match(r"\w[\w.:+\[\]-]*", outcome.case):
             selection += ["-k", word[0]]
-    # The shell expands a tilde only outside quotes.
-    prefix = "~/" if path.startswith("~/") else "./" * path.startswith("-")
-    file = prefix + shlex.quote(path.removeprefix("~/"))
+    file = shlex.quote("./" * path.startswith("-") + path)
     return f"harness {name} {file} {shlex.join([*selection, *options])}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from harness.analysis.changes import got_past
 from harness.analysis.fingerprints import Signature, much_worse, signature, stage_family
@@ -16,8 +17,8 @@ from harness.analysis.old_files import OUTSIDE_PROMISE
 from harness.analysis.ranges import VersionRange
 from harness.analysis.wording import normalize
 from harness.errors import UsageError
-from harness.project import Table, checked, read_toml
-from harness.records import Outcome, Stage
+from harness.project import Table, case_file, checked, read_toml
+from harness.records import Outcome, Stack, Stage
 
 FILE_NAME = "known.toml"
 FORMAT = 1
@@ -65,7 +66,8 @@ class KnownFailure(Table, frozen=True, kw_only=True, omit_defaults=True):
     def describes(self, found: Signature) -> bool:
         # The entry's words pass through today's algorithm, whichever one wrote them.
         return (stage_family(self.stage), self.error) == (found.stage, found.kind) and bool(
-            _pattern(_normalized(self.message), ANYTHING).fullmatch(found.message)
+            self.message == found.message
+            or _pattern(_normalized(self.message), ANYTHING).fullmatch(found.message)
         )
 
 
@@ -132,6 +134,19 @@ class KnownFailures:
         return (rule for rule in rules if rule.entry.applies_to(outcome))
 
 
+class ProjectFailures:
+    """What a project accepts of its stored outcomes. Each known.toml is read once."""
+
+    def __init__(self, root: Path) -> None:
+        load = cache(KnownFailures.load)
+        self._of_case = cache(lambda path: load(*known_files(path, root)))
+
+    def accepting(self, outcome: Outcome, on: Stack | None = None) -> KnownFailure | None:
+        """An outcome may stand for later stacks too, and it is their versions that decide."""
+        known = self._of_case(outcome.info.path)
+        return known.accepting(replace(outcome, stack=on or outcome.stack))
+
+
 def read_entries(file: Path) -> tuple[KnownFailure, ...]:
     table = read_toml(file)
     version = table.get("version", FORMAT)
@@ -140,13 +155,13 @@ def read_entries(file: Path) -> tuple[KnownFailure, ...]:
     return checked(table, _File, str(file)).failure
 
 
-def known_files(case_file: Path, root: Path) -> list[Path]:
+def known_files(path: str | Path, root: Path) -> list[Path]:
     """The known.toml files that apply to a case, nearest first.
 
     They are those in its folder and the parents up to `root`. For a case outside `root`, the
     search stops at a folder named `cases`, and the one in `root` applies as well.
     """
-    folders = list((root / case_file).parents)
+    folders = list(case_file(root, path).parents)
     inside = [folder for folder in folders if folder.is_relative_to(root)]
     top = next((i for i, folder in enumerate(folders) if folder.name == "cases"), 0)
     files = [folder / FILE_NAME for folder in inside or [*folders[: top + 1], root]]

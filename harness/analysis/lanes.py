@@ -19,6 +19,7 @@ REPOSITORIES = {
 }
 _RANKS = {lane: rank for rank, lane in enumerate([*Lane, None])}
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")
+_NIGHTS = re.compile(r"([\w-]+):(\d{4}-\d\d-\d\d)\.\.(?:\1:)?(\d{4}-\d\d-\d\d)")
 _NAMES_SUGGESTED = 8
 
 
@@ -62,7 +63,8 @@ def find_stacks(spec: str, stacks: Sequence[Stack]) -> list[Stack]:
     found = (
         [stack for stack in stacks if spec in (stack.name, stack.key)]
         or list({stack.platform: stack for stack in stacks if stack.lane == spec}.values())
-        or _releases(spec, stacks)
+        or _releases(spec if "," in spec else spec.removeprefix("executorch=="), stacks)
+        or _nights(spec, stacks)
         or _with_versions(spec, stacks)
     )
     if not found:
@@ -87,6 +89,13 @@ def _releases(spec: str, stacks: Sequence[Stack]) -> list[Stack]:
         and high
         and low <= version <= high
     ]
+
+
+def _nights(spec: str, stacks: Sequence[Stack]) -> list[Stack]:
+    if not (found := _NIGHTS.fullmatch(spec)):
+        return []
+    lane, first, last = found.groups()
+    return [s for s in stacks if s.lane == lane and first <= s.name.partition(":")[2] <= last]
 
 
 def _with_versions(spec: str, stacks: Sequence[Stack]) -> list[Stack]:

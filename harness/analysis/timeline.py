@@ -71,32 +71,6 @@ class Timeline:
     def stacks(self) -> list[Stack]:
         return [night.stack for night in self.nights]
 
-    @property
-    def newest(self) -> Night:
-        return self.nights[-1]
-
-    @property
-    def new(self) -> list[ChangeGroup]:
-        """What got worse, or fails differently, on the newest stack."""
-        return [group for group in self.newest.groups if group.kind != ChangeKind.FIX]
-
-    @property
-    def fixed(self) -> list[ChangeGroup]:
-        return [group for group in self.newest.groups if group.kind == ChangeKind.FIX]
-
-    @cached_property
-    def still_failing(self) -> list[Cell]:
-        """The cells that fail on the newest stack and are in none of its changes."""
-        changed = {cell for group in self.newest.groups for cell in group.cells}
-        return sorted(
-            cell
-            for cell, track in self.tracks.items()
-            if track.basis
-            and track.basis.last == len(self.nights) - 1
-            and track.basis.verdict.outcome.failure
-            and cell not in changed
-        )
-
     @cached_property
     def breakages(self) -> list[Breakage]:
         found: list[Breakage] = []
@@ -149,12 +123,18 @@ class Timeline:
         )
 
     def _is_resolved(self, cell: Cell, failed: Span) -> bool:
+        def is_confirmed(span: Span) -> bool:
+            # That an edited case passes shows no fix.
+            unedited = span.verdict.outcome.info.same_series(failed.verdict.outcome.info)
+            fresh = unedited and span.verdict.confirmed
+            return fresh or (cell, span.first) in self._confirmed_fixes
+
         return any(
             span.first > failed.last
             and span.counts
             and span.verdict.outcome.status.is_success
             and got_past(span.verdict.outcome, failed.verdict.outcome.stage)
-            and (span.verdict.confirmed or (cell, span.first) in self._confirmed_fixes)
+            and is_confirmed(span)
             for span in self.tracks[cell].spans
         )
 

@@ -23,12 +23,12 @@ def settle(outcomes: Iterable[Outcome]) -> Verdict:
     """`outcomes` are of one cell on one stack, in any order. There is at least one."""
     runs = list(outcomes)
     if len(runs) == 1:
-        return Verdict(runs[0], confirmed=runs[0].fresh and not _is_machine_fault(runs[0]))
+        return Verdict(runs[0], confirmed=runs[0].fresh and not is_machine_fault(runs[0]))
     runs.sort(key=lambda run: (run.created, run.id))
     runs = [run for run in runs if run.info.same_series(runs[-1].info)]
-    if all(map(_is_machine_fault, runs)):
+    if all(map(is_machine_fault, runs)):
         return Verdict(runs[-1])
-    runs = _comparable([run for run in runs if not _is_machine_fault(run)])
+    runs = _comparable([run for run in runs if not is_machine_fault(run)])
     fresh = [run for run in runs if run.fresh]
     if not fresh:
         return Verdict(runs[-1], disputed=len(set(map(_result, runs))) > 1)
@@ -57,7 +57,7 @@ def _result(run: Outcome) -> Hashable:
     return run.status, fingerprint(run)
 
 
-def _is_machine_fault(run: Outcome) -> bool:
+def is_machine_fault(run: Outcome) -> bool:
     return run.status == Status.ERROR and run.reuse_key is None
 
 

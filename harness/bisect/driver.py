@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.analysis import Reading, Thresholds, change, explain, reading
 from harness.analysis.rows import Cell
+from harness.analysis.verdicts import is_machine_fault
 from harness.bisect.bench import Probe, duration
 from harness.bisect.blaming import name_packages
 from harness.bisect.findings import Answer, Finding, Trail, by_cause
@@ -232,7 +233,7 @@ class Driver:
         for finding in answer.findings:
             for name, reason in finding.untested.items():
                 result = records[name].results.get(finding.cell)
-                if records[name].transient or (result and _is_machine_fault(result.outcome)):
+                if records[name].transient or (result and is_machine_fault(result.outcome)):
                     return ExitStatus.INCOMPLETE, f"{name} might narrow the range: {reason}"
         if answer.findings or any(trail.flaky_on for trail in answer.trails):
             return None
@@ -241,7 +242,7 @@ class Driver:
                 return ExitStatus.INCOMPLETE, f"{pin.name}, an end of the range: {reason}"
         outcomes = [r.outcome for rec in records.values() for r in rec.results.values() if r]
         judged = [outcome for outcome in outcomes if outcome.status is not Status.SKIPPED]
-        if fault := next(filter(_is_machine_fault, judged), None):
+        if fault := next(filter(is_machine_fault, judged), None):
             return ExitStatus.INCOMPLETE, f"{fault.stack.name}: {explain(fault).cause}"
         if judged and all(outcome.status is Status.ERROR for outcome in judged):
             return ExitStatus.USAGE, f"{judged[0].case} is faulty: {explain(judged[0]).cause}"
@@ -258,12 +259,8 @@ def _no_verdict(outcome: Outcome, newest: Outcome | None) -> tuple[Unknown, str]
     if outcome.status is Status.SKIPPED:
         return Unknown.ABSENT, f"skipped: {'; '.join(outcome.notes)}"
     if reading(outcome) is Reading.NOTHING:
-        kind = Unknown.BROKEN if _is_machine_fault(outcome) else Unknown.ABSENT
+        kind = Unknown.BROKEN if is_machine_fault(outcome) else Unknown.ABSENT
         return kind, f"error: {explain(outcome).cause}"
     if newest and not outcome.info.same_series(newest.info):
         return Unknown.ABSENT, "the case of this name is another on this stack"
     return None
-
-
-def _is_machine_fault(outcome: Outcome) -> bool:
-    return outcome.status is Status.ERROR and outcome.reuse_key is None

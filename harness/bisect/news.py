@@ -9,6 +9,7 @@ from harness.analysis.sweep import timelines
 from harness.bisect.driver import Span
 from harness.bisect.spans import Filter, leading_to, one_stack
 from harness.history import History
+from harness.project import case_file
 from harness.records import Stack
 from harness.runner.selection import Selection
 from harness.stacks import Stacks
@@ -35,7 +36,7 @@ class News:
     def selection(self, given: Selection, root: Path) -> Selection:
         """Only their files, since listing a generated suite takes a run on every stack."""
         outcomes = [found.after for found in self.changes]
-        files = {root / Path(outcome.info.path).expanduser() for outcome in outcomes}
+        files = {case_file(root, outcome.info.path) for outcome in outcomes}
         paths = tuple(sorted(files)) if all(map(Path.is_file, files)) else given.paths
         flows = {selecting_flow(outcome.flow) for outcome in outcomes}
         return Selection(paths, tuple(sorted(filter(None, flows))), everything=True)
@@ -71,10 +72,5 @@ def news(
 
 
 def _explains(bisection: Bisection, found: Change) -> bool:
-    before, after, located = found.before.stack, found.after.stack, bisection.after
-    return (
-        (bisection.case, bisection.flow) == found.after.cell
-        and (located.lane, located.platform) == (after.lane, after.platform)
-        and located.order <= after.order
-        and (before.lane != after.lane or before.order < located.order)
-    )
+    same_cell = (bisection.case, bisection.flow) == found.after.cell
+    return same_cell and bisection.ends_within(found.before.stack, found.after.stack)

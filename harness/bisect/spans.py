@@ -1,15 +1,18 @@
 """Decides which stacks to search, from the command line and the history."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from harness.analysis.commands import selecting_flow
 from harness.bisect.driver import Span
 from harness.errors import UsageError
 from harness.history import History
+from harness.project import case_file
 from harness.records import Lane, Outcome, Stack
 from harness.runner.selection import Selection
 from harness.stacks import Pin, Stacks
+from harness.stacks.names import is_mix
 
 Filter = Callable[[Outcome], bool]
 
@@ -17,9 +20,10 @@ Filter = Callable[[Outcome], bool]
 def selected_by(selection: Selection, root: Path) -> Filter:
     """Whether a stored outcome is of a selected cell. Needs no stack."""
     paths = [path.resolve() for path in selection.paths]
+    locate = cache(partial(case_file, root))
 
     def is_selected(outcome: Outcome) -> bool:
-        file = root / Path(outcome.info.path).expanduser()
+        file = locate(outcome.info.path)
         return (
             (not paths or any(map(file.is_relative_to, paths)))
             and (not selection.flows or selecting_flow(outcome.flow) in selection.flows)
@@ -51,6 +55,9 @@ def one_stack(stacks: Stacks, spec: str, option: str) -> Pin:
 def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> Span:
     if first == last:
         raise UsageError(f"--from and --to are both {last.name}")
+    # Nothing lies between them, but swaps can name the package. A mix cannot be mixed again.
+    if first and not (first.lane and last.lane) and not (is_mix(first.name) or is_mix(last.name)):
+        return Span([first, last])
     if first and (first.lane, last.lane) != (Lane.RELEASE, Lane.CANARY):
         return Span(stacks.between(first, last))
     pins = leading_to(stacks, last)

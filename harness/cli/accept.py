@@ -3,14 +3,13 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 from filelock import FileLock
 from typer import Option
 
-from harness.analysis import KnownFailures, change, known_files, settle_cells
+from harness.analysis import ProjectFailures, change, known_files, settle_cells
 from harness.analysis.accepting import Accepted, entries_for, is_later, versions_of, write_entries
 from harness.analysis.known import FILE_NAME
 from harness.cli import options
@@ -18,9 +17,10 @@ from harness.cli.stored import Stacks, open_history, stacks_named
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.history import History
-from harness.project import BUILTIN, Project
+from harness.project import BUILTIN, Project, case_file
 from harness.records import Lane, Outcome, Stack
 from harness.runner.selection import Selection
+from harness.stacks.names import is_mix
 from harness.text import counted
 
 
@@ -75,7 +75,9 @@ def _current(history: History) -> list[Stack]:
         for (lane, _), own in lanes.items()
         for stack in list({s.name: s for s in own}.values())[-2 if lane == Lane.RELEASE else -1 :]
     ]
-    return list({stack.key: stack for stack in [*newest, *history.recently_used()[:1]]}.values())
+    # A bisect ends on mixes, whose failures no user has.
+    last = [stack for stack in history.recently_used() if not is_mix(stack.name)][:1]
+    return list({stack.key: stack for stack in [*newest, *last]}.values())
 
 
 def _failures(
@@ -92,27 +94,20 @@ def _failures(
 
 def _not_accepted(project: Project, failures: list[Outcome]) -> dict[Path, list[Outcome]]:
     """By the file that should take them."""
-    load = cache(KnownFailures.load)
-    new = defaultdict(list)
+    known, new = ProjectFailures(project.root), defaultdict(list)
     for outcome in failures:
-        case_file = _case_file(project, outcome.info.path)
-        files = known_files(case_file, project.root)
-        if not load(*files).accepting(outcome):
-            new[_destination(project, case_file, files)].append(outcome)
+        if not known.accepting(outcome):
+            new[_destination(project, case_file(project.root, outcome.info.path))].append(outcome)
     return new
 
 
-def _case_file(project: Project, stored: str) -> Path:
-    own, builtin = project.root / stored, BUILTIN / stored
-    return builtin if builtin.exists() and not own.exists() else own
-
-
-def _destination(project: Project, case_file: Path, files: list[Path]) -> Path:
+def _destination(project: Project, source: Path) -> Path:
+    files = known_files(source, project.root)
     if project.root != BUILTIN:
         files = [file for file in files if not file.is_relative_to(BUILTIN / "cases")]
     cases = project.root / "cases"
     # A `cases/` is never made here: it would hide the built-in cases from the next run.
-    folder = cases if cases.is_dir() and case_file.is_relative_to(cases) else project.root
+    folder = cases if cases.is_dir() and source.is_relative_to(cases) else project.root
     return files[0] if files else folder / FILE_NAME
 
 

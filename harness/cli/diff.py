@@ -36,6 +36,9 @@ def command(
     thresholds = project.table("changes", Thresholds)
     with open_history(project, db) as history:
         stacks = [stack for stack in history.stacks() if platform in ("", stack.platform)]
+        if platform and not stacks:
+            known = ", ".join(sorted({stack.platform for stack in history.stacks()})) or "none"
+            raise UsageError(f"the history has no platform {platform!r}; it has {known}")
         pair = _pair(_by_platform(before, stacks), _by_platform(after, stacks))
         comparison = compare(history, *pair, thresholds)
     if json or form == Format.JSON:

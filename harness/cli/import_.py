@@ -8,11 +8,9 @@ from typer import Argument
 from harness.cli import options
 from harness.errors import UsageError
 from harness.history import History
-from harness.history.exchange import import_history
+from harness.history.exchange import SUFFIXES, import_history
 from harness.project import Project
 from harness.text import counted
-
-_SUFFIXES = (".jsonl", ".jsonl.gz")
 
 
 def command(
@@ -24,6 +22,8 @@ def command(
 ) -> None:
     """Merge exported histories into the database, each file whole or not at all."""
     files = [file for path in paths for file in _files(path)]
+    if not files:
+        raise UsageError(f"there is no *.jsonl or *.jsonl.gz file below {paths[0]}")
     outcomes = new = 0
     refusals = []
     with History.open(db or Project.find().database) as history:
@@ -44,4 +44,4 @@ def command(
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return sorted(file for file in path.rglob("[!.]*") if file.name.endswith(_SUFFIXES))
+    return sorted(file for file in path.rglob("[!.]*") if file.name.endswith(SUFFIXES))

@@ -4,6 +4,7 @@ import importlib
 import keyword
 import sqlite3
 import sys
+import traceback
 
 import typer
 
@@ -56,8 +57,11 @@ def main() -> None:
         _fail(error, error.status)
     except (OSError, sqlite3.OperationalError) as error:
         _fail(error, ExitStatus.INCOMPLETE)
+    except Exception:
+        # Python's own status, 1, would read as a verdict, and its traceback is not redacted.
+        _fail(f"a bug in the harness\n{traceback.format_exc()}", ExitStatus.INCOMPLETE)
 
 
-def _fail(error: Exception, status: ExitStatus) -> None:
+def _fail(error: Exception | str, status: ExitStatus) -> None:
     print(f"error: {redact(str(error))}", file=sys.stderr)
     sys.exit(status)

@@ -9,14 +9,14 @@ from typing import Annotated
 from msgspec import Meta
 from typer import Option
 
-from harness.analysis import Thresholds, timelines
+from harness.analysis import ProjectFailures, Thresholds, timelines
 from harness.cli import options
 from harness.cli.stored import open_history
 from harness.cli.text import show, show_json
 from harness.errors import UsageError
 from harness.github import GitHub
 from harness.project import Project, Table
-from harness.publish.causes import accepted_in, causes
+from harness.publish.causes import causes
 from harness.publish.steps import Action, Step, steps
 from harness.publish.tracker import Tracker
 from harness.records import Lane
@@ -57,7 +57,8 @@ def command(
     with open_history(project, db) as history:
         every = timelines(history, project.table("changes", Thresholds))
         bisections = history.bisections()
-    found = causes([one for one in every if one.lane in settings.lanes], accepted_in(project.root))
+    lanes = [one for one in every if one.lane in settings.lanes]
+    found = causes(lanes, ProjectFailures(project.root))
     tracker = Tracker(github, repository, settings.label)
     done = []
     with redirect_stdout(sys.stderr if json else sys.stdout):

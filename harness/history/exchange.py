@@ -21,11 +21,14 @@ from harness.history.writer import Writer
 from harness.records import CaseInfo, Failure, Outcome, Record, Run, Stack, Status
 
 VERSION = 1
+SUFFIXES = (".jsonl", ".jsonl.gz")
+_TAG = "export-harness-history"
 _LONGEST_LINE = 32 * 2**20
+_LONGEST_HEADER = 100
 _T = TypeVar("_T")
 
 
-class _Header(Record, frozen=True, tag="export-harness-history"):
+class _Header(Record, frozen=True, tag=_TAG):
     version: int
 
 
@@ -108,6 +111,17 @@ def import_history(history: History, file: Path) -> Tally:
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile, UsageError) as error:
         raise UsageError(f"{file} was not imported: {error}") from error
     return Tally(importer.outcomes, writer.new_outcomes)
+
+
+def is_export(file: Path) -> bool:
+    """By its name, or by its first line."""
+    if file.name.endswith(SUFFIXES):
+        return True
+    try:
+        with _open(file, "rb") as stream:
+            return _TAG.encode() in stream.readline(_LONGEST_HEADER)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        return False
 
 
 def _open(file: Path, mode: str) -> Any:

@@ -1,17 +1,12 @@
 """Each fingerprint over all lanes and platforms, and whether it is news."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 
-from harness.analysis import Change, ChangeKind, KnownFailures, Timeline, known_files
+from harness.analysis import Change, ChangeKind, ProjectFailures, Timeline
 from harness.analysis.timeline import FailureHistory
 from harness.digests import digest
-from harness.records import Outcome
-
-Accepted = Callable[[Outcome], bool]
 
 
 @dataclass
@@ -37,14 +32,14 @@ def witness(change: Change) -> str:
     return digest(change.after.stack.key, change.after.cell)[:16]
 
 
-def causes(timelines: Iterable[Timeline], accepted: Accepted) -> dict[str, Cause]:
+def causes(timelines: Iterable[Timeline], known: ProjectFailures) -> dict[str, Cause]:
     """By fingerprint. What broke a working cell comes first, and the widest first."""
     sightings = defaultdict(list)
     for timeline in timelines:
         for fingerprint, history in timeline.failures.items():
             sightings[fingerprint].append((timeline, history))
     found = [
-        Cause(fingerprint, seen, [change for one in seen for change in _news(*one, accepted)])
+        Cause(fingerprint, seen, [change for one in seen for change in _news(*one, known)])
         for fingerprint, seen in sightings.items()
     ]
     found.sort(
@@ -57,7 +52,7 @@ def causes(timelines: Iterable[Timeline], accepted: Accepted) -> dict[str, Cause
     return {cause.fingerprint: cause for cause in found}
 
 
-def _news(timeline: Timeline, history: FailureHistory, accepted: Accepted) -> Iterator[Change]:
+def _news(timeline: Timeline, history: FailureHistory, known: ProjectFailures) -> Iterator[Change]:
     """Oldest first."""
     latest = {c.after.cell: (c, onset) for onset in history.onsets for c in onset.changes}
     standing, confirmed = [], False
@@ -66,18 +61,8 @@ def _news(timeline: Timeline, history: FailureHistory, accepted: Accepted) -> It
             change, onset = latest[cell]
             # An edit starts a new series, of which the old change says nothing.
             unedited = now.verdict.outcome.info.same_series(change.after.info)
-            if unedited and not accepted(now.verdict.outcome):
+            if unedited and not known.accepting(now.verdict.outcome, timeline.stacks[now.last]):
                 standing.append(change)
                 confirmed |= onset.confirmed or now.verdict.confirmed
     if confirmed:
         yield from sorted(standing, key=lambda change: change.after.stack.order)
-
-
-def accepted_in(root: Path) -> Accepted:
-    load = cache(KnownFailures.load)
-
-    @cache
-    def for_file(path: str) -> KnownFailures:
-        return load(*known_files(Path(path), root))
-
-    return lambda outcome: for_file(outcome.info.path).accepting(outcome) is not None

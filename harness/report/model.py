@@ -4,23 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from harness.analysis import (
     Bisection,
     ChangeKind,
-    KnownFailure,
-    KnownFailures,
+    ProjectFailures,
     Thresholds,
     Timeline,
     Verdict,
     fingerprint,
-    known_files,
     timelines,
 )
 from harness.analysis.groups import ChangeGroup
@@ -28,7 +24,7 @@ from harness.analysis.rows import Cell
 from harness.analysis.timeline import Night
 from harness.history import History
 from harness.project import Project, Table
-from harness.records import Outcome, Stack
+from harness.records import Stack
 from harness.report.words import slug
 
 # How many stacks of a lane are shown one by one, and have their times split by stage.
@@ -108,8 +104,7 @@ class Report:
         self._bisections: dict[Cell, list[Bisection]] = defaultdict(list)
         for bisection in history.bisections():
             self._bisections[bisection.case, bisection.flow].append(bisection)
-        load = cache(KnownFailures.load)
-        self._known = cache(lambda path: load(*known_files(Path(path).expanduser(), project.root)))
+        self.accepting = ProjectFailures(project.root).accepting
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -130,10 +125,6 @@ class Report:
             room -= len(found[lane])
         return [found[lane] for lane in own]
 
-    def accepting(self, outcome: Outcome, on: Stack | None = None) -> KnownFailure | None:
-        """An outcome may stand for later stacks too, and it is their versions that decide."""
-        return self._known(outcome.info.path).accepting(replace(outcome, stack=on or outcome.stack))
-
     def bisections(self, cells: Iterable[Cell]) -> list[Bisection]:
         """The newest answer for each boundary of these cells."""
         found = (bisection for cell in cells for bisection in self._bisections.get(cell, ()))
@@ -141,14 +132,10 @@ class Report:
 
     def bisection_of(self, group: ChangeGroup) -> Bisection | None:
         """A bisect that ended within the group's two stacks."""
-        before, after = group.before, group.after
         within = [
             found
             for found in self.bisections(group.cells)
-            if found.kind == group.kind
-            and (found.after.lane, found.after.platform) == (after.lane, after.platform)
-            and (before.lane != after.lane or before.order < found.after.order)
-            and found.after.order <= after.order
+            if found.kind == group.kind and found.ends_within(group.before, group.after)
         ]
         return max(within, key=lambda found: (bool(found.package), found.created), default=None)
 

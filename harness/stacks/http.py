@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
+from requests.exceptions import InvalidSchema, InvalidURL, MissingSchema
 from urllib3.util import Retry
 
-from harness.errors import IncompleteError
+from harness.errors import IncompleteError, UsageError
 from harness.redaction import redact
 
 
@@ -56,6 +57,12 @@ def fetch(
                 kind = Absent if response.status_code in (403, 404) else IncompleteError
                 raise kind(redact(f"{url} answered {response.status_code} {response.reason}"))
             yield response
+    except (InvalidSchema, InvalidURL, MissingSchema):
+        # Not shown: in an address that cannot be parsed, nothing tells where the password is.
+        raise UsageError(
+            "an index's or a wheel's address is not a valid http(s) URL; "
+            "in a password, write / as %2F, ? as %3F and # as %23"
+        ) from None
     except requests.RequestException as error:
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:

@@ -20,6 +20,7 @@ _FORMS = (
     "or executorch@dist/x.whl,torch==2.15.0"
 )
 _NUMBER = r"v?\d+(?:\.\d+)*(?:\.post\d+)?"
+_MIX = re.compile(r"(.+):with:([\w.,-]+):from:(.+)")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ Spec = Release | Newest | Night | Candidate | Builds | Mix | Range
 
 def parse(text: str) -> Spec:
     text = text.strip()
-    if mix := re.fullmatch(r"(.+):with:([\w.,-]+):from:(.+)", text):
+    if mix := _MIX.fullmatch(text):
         return Mix(mix[1], package_names(mix[2].split(",")), mix[3])
     if ".." in text and "@" not in text:
         return _range(text)
@@ -102,6 +103,10 @@ def parse(text: str) -> Spec:
             raise UsageError(f"{day!r} is not a date; write {lane}:YYYY-MM-DD") from None
     hint = suggestion(text, [f"{known}{colon}{day}" for known in (*Lane, "rc")])
     raise UsageError(f"{text!r} is not a stack.{hint} A stack looks like {_FORMS}")
+
+
+def is_mix(name: str) -> bool:
+    return bool(_MIX.fullmatch(name))
 
 
 def package_names(names: Iterable[str]) -> tuple[str, ...]:

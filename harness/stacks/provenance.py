@@ -4,6 +4,7 @@ import logging
 import re
 from pathlib import Path
 
+from harness.analysis.lanes import REPOSITORIES
 from harness.digests import digest
 from harness.errors import HarnessError
 from harness.files import write_atomically
@@ -13,12 +14,6 @@ from harness.stacks.names import NIGHTLY_LANES
 from harness.stacks.settings import Context
 
 _log = logging.getLogger(__name__)
-REPOSITORIES = {
-    "executorch": "pytorch/executorch",
-    "torch": "pytorch/pytorch",
-    "torchao": "pytorch/ao",
-    "torchvision": "pytorch/vision",
-}
 _ROLL_UP = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
 
 

@@ -104,3 +104,13 @@ def test_a_faulty_file_is_refused_and_untouched(file, text, complaint):
     with pytest.raises(UsageError, match=complaint):
         accept(file, failed())
     assert file.read_text() == text
+
+
+@pytest.mark.parametrize("odd", [failed(message="no value for u1_2"), wrong(error=1.7e308)])
+def test_what_is_accepted_is_covered(file, odd):
+    assert accept(file, odd).accepting(odd)
+
+
+def test_a_file_with_bare_carriage_returns_is_added_to(file):
+    file.write_bytes(ENTRY.replace("\n", "\r").encode())
+    assert len(accept(file, failed()).entries) == 2

@@ -34,12 +34,12 @@ def play(history, **stories):
     return timelines(history)[0]
 
 
-def test_new_fixed_and_still_failing(history):
+def test_a_night_tells_what_is_new_and_what_is_fixed(history):
     line = play(history, a="pp F", b="pppf", c="gggP", d="gggg")
-    [new], [fixed] = line.new, line.fixed
+    new, fixed = line.nights[-1].groups
     assert (new.confirmed, new.before, new.after) == (True, make.nightly(3), make.nightly(4))
     assert [one.before.stack for one in new.changes] == [make.nightly(2), make.nightly(3)]
-    assert (fixed.cells, line.still_failing) == ([("c", "portable")], [("d", "portable")])
+    assert (fixed.kind, fixed.cells) == ("fix", [("c", "portable")])
     assert line.tracks["a", "portable"].at(2) is None
     assert line.failures[new.fingerprint].onsets == [new]
 
@@ -84,12 +84,13 @@ def test_broken_stacks_and_missing_shards(history):
     line = play(history, a="p  p")
     [breakage] = line.breakages
     assert (breakage.last_good, len(breakage.stacks)) == (make.nightly(1), 2)
-    assert (line.newest.coverage.missing_shards, line.newest.coverage.missing_cells) == ((1,), 2)
+    coverage = line.nights[-1].coverage
+    assert (coverage.missing_shards, coverage.missing_cells) == ((1,), 2)
 
 
 def test_the_canary_follows_its_release(history):
     history.add(make.outcome(), make.failed(on=make.canary()))
-    assert [group.before for group in timelines(history)[1].new] == [make.stack()]
+    assert [group.before for group in timelines(history)[1].nights[-1].groups] == [make.stack()]
 
 
 def test_a_timing_step_must_hold(history):

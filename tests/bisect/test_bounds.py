@@ -6,14 +6,15 @@ import pytest
 
 from harness.analysis import Thresholds
 from harness.bisect import spans
-from harness.bisect.driver import Driver
+from harness.bisect.driver import Driver, Span
 from harness.bisect.lab import Lab
 from harness.bisect.news import news
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Lane
+from harness.report import Report, files
 from harness.runner.selection import Selection
-from harness.stacks import Stacks
+from harness.stacks import Pin, Stacks
 from tests import factories as make
 from tests.bisect.fake_bench import letters, name
 from tests.runner.cli import ROOT, Scratch
@@ -81,8 +82,24 @@ def test_a_canary_follows_its_release():
         spans.span_of(stacks, first, first)
 
 
+def test_a_stack_in_no_lane_is_compared_with_the_other_end():
+    stacks, release = Stacks(Project.find(ROOT)), Pin("1.6.0", Lane.RELEASE)
+    wheel = Pin("executorch@dist/x.whl,torch==2.15.0")
+    assert spans.span_of(stacks, release, wheel).pins == [release, wheel]
+    with pytest.raises(UsageError, match="no lane"):
+        spans.span_of(stacks, release, Pin("1.5.1:with:torch:from:1.6.0"))
+
+
 def test_new_with_nothing_to_do_succeeds(tmp_path):
     scratch = Scratch(tmp_path)
     ran = scratch.harness("bisect", "--new", "--lane", "nightly", "--json", "--markdown", "a/b.md")
     assert (ran.code, '"changes": []' in ran.out) == (0, True), ran.err
     assert (tmp_path / "a/b.md").read_text() == "No new confirmed regression.\n"
+
+
+def test_two_stacks_in_no_lane_are_enough_to_name_the_package(lane, history, tmp_path):
+    bench = lane(2, case=letters(".A", "torch"))
+    newer = bench.mix(*bench.pins, ["numpy", "torch"])
+    answer = Driver(Lab(bench), Span([bench.pins[0], newer]), Thresholds(), print).bisect()
+    assert [(f.after.name, f.blame.package) for f in answer.findings] == [(newer.name, "torch")]
+    assert "index.html" in dict(files(Report(history, Project.find(tmp_path))))

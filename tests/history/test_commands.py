@@ -5,6 +5,7 @@ import tomllib
 import pytest
 
 from harness.analysis import KnownFailures
+from harness.cli import show
 from harness.cli.main import main
 from harness.history import History
 from harness.project import BUILTIN
@@ -77,7 +78,9 @@ def test_show_folds_equal_stacks_and_prints_the_failure(history, harness):
         ("diff 1.6.0 9.9", "no stack '9.9'"),
         ("diff 1.0..2.0 1.6.0", "several stacks"),
         ("accept -k nothing", "matches"),
-        ("export results/results.db", "is a database"),
+        ("diff 1.5.1 1.6.0 --platform mac", "it has linux-x86_64"),
+        ("export results/results.db", "not an exported history"),
+        ("import results", "no *.jsonl"),
     ],
 )
 def test_mistakes_are_named(history, harness, arguments, complaint):
@@ -116,3 +119,63 @@ def test_accepting_a_builtin_case_writes_into_the_project(history, harness, tmp_
     harness("accept")
     assert len(KnownFailures.load(tmp_path / "known.toml").entries) == 1
     assert not (tmp_path / "cases").exists()
+
+
+def test_accept_leaves_out_the_mix_that_a_bisect_ran_last(history, harness):
+    mix = make.stack("1.5.1", name="1.5.1:with:torch:from:1.6.0", lane=None)
+    history.add(make.outcome(on=NEW), make.failed(on=mix))
+    assert "Nothing new" in harness("accept")
+    assert "accepted 1 failure" in harness("accept", "--stack", mix.name)
+
+
+@pytest.mark.parametrize(
+    ("spec", "meant"),
+    [
+        ("executorch==1.6.0", ["1.6.0"]),
+        ("executorch==1.6.0+cpu,torch==2.16", [make.canary().name]),
+        ("nightly:2026-08-02..2026-08-09", ["nightly:2026-08-02", "nightly:2026-08-03"]),
+        ("nightly:2026-07-01..nightly:2026-08-01", ["nightly:2026-08-01"]),
+    ],
+)
+def test_stored_stacks_are_named_as_for_a_run(history, harness, spec, meant):
+    history.add(
+        *(make.outcome(on=on) for on in (NEW, make.canary(), *map(make.nightly, (1, 2, 3))))
+    )
+    shown = json.loads(harness("show", "add", "--stack", spec, "--json"))["outcomes"]
+    assert [one["stack"] for one in shown] == meant
+
+
+@pytest.mark.parametrize("name", ["model.py", "model.tar.gz"])
+def test_export_replaces_only_an_export(history, harness, tmp_path, name):
+    (tmp_path / name).write_text("import torch")
+    assert "left as it is" in harness("export", name, status=2)
+    assert (tmp_path / name).read_text() == "import torch"
+    (tmp_path / name).unlink()
+    harness("export", name)
+    history.add(make.outcome())
+    harness("export", name)
+    assert "1 new" in harness("import", name, "--db", "new.db")
+
+
+def test_export_of_a_name_holds_each_of_its_locks(history, harness):
+    history.add(*(make.outcome(on=on) for on in (OLD, NEW, make.stack("1.6.0", "2.15.0+cpu"))))
+    harness("export", "some.jsonl", "--stack", "1.6.0")
+    assert "2 new" in harness("import", "some.jsonl", "--db", "new.db")
+
+
+def test_a_bug_in_the_harness_is_no_verdict_and_shows_no_secret(history, harness, monkeypatch):
+    def trip(*_):
+        raise ValueError("https://user:hunter2@localhost/simple")
+
+    monkeypatch.setattr(show, "open_history", trip)
+    assert "ValueError: https://localhost/simple" in harness("show", "add", status=3)
+
+
+def test_the_report_knows_what_is_accepted_of_the_builtin_cases(history, harness, tmp_path):
+    entry = next(e for e in KnownFailures.load(BUILTIN / "cases/known.toml").entries if e.cases)
+    source = next((BUILTIN / "cases").rglob("*.py")).relative_to(BUILTIN)
+    facts = {"kind": entry.error, "message": entry.message, "stage": entry.stage}
+    on, info = make.stack("0.4.0", "2.5.0"), make.info(path=str(source))
+    history.add(make.failed(entry.cases[0], entry.flows[0], on, info=info, **facts))
+    harness("report", "--summary", "summary.md")
+    assert "1 failing (all accepted)" in (tmp_path / "summary.md").read_text()

@@ -124,6 +124,25 @@ def test_an_accepted_failure_and_a_lane_left_out_open_nothing(lab, tmp_path):
     assert lab.publish() == ["open"]
 
 
+@pytest.mark.parametrize(
+    ("versions", "issues"), [(">=1.7.0.dev20260805", []), ("<1.7.0.dev20260805", ["open"])]
+)
+def test_the_last_night_that_failed_decides_what_is_accepted(lab, tmp_path, versions, issues):
+    for message in (None, *["it broke"] * 4):
+        lab.night(add=message)
+    (tmp_path / "known.toml").write_text(
+        f'[[failure]]\nversions = "{versions}"\nstage = "lower"\nerror = "RuntimeError"\n'
+        'message = "it broke"\ncases = ["add"]'
+    )
+    assert lab.publish() == issues
+
+
+def test_a_case_that_is_edited_to_pass_closes_nothing(lab):
+    lab.opened()
+    lab.history.add(outcome(on=lab.night(), info=factories.info(revision="bent"), fresh=True))
+    assert lab.publish() == ["open"]
+
+
 def test_it_is_closed_only_after_confirmed_passes_wherever_it_failed(lab):
     other = Lane.NIGHTLY_EXECUTORCH
     lab.night(add=None, mul=None)
