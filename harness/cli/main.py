@@ -1,15 +1,12 @@
-"""The `harness` command: finds the subcommand, and turns errors into messages and exit codes."""
+"""The `harness` command, which finds the subcommand."""
 
 import importlib
 import keyword
-import sqlite3
 import sys
-import traceback
 
 import typer
 
-from harness.errors import ExitStatus, HarnessError
-from harness.redaction import redact
+from harness.cli.handling import errors_as_messages
 
 # Only the chosen command's module is imported, which keeps `--help` and the small commands quick.
 _COMMANDS = {
@@ -51,17 +48,5 @@ def _application(chosen: str | None) -> typer.Typer:
 
 
 def main() -> None:
-    try:
+    with errors_as_messages():
         _application(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="harness")
-    except HarnessError as error:
-        _fail(error, error.status)
-    except (OSError, sqlite3.OperationalError) as error:
-        _fail(error, ExitStatus.INCOMPLETE)
-    except Exception:
-        # Python's own status, 1, would read as a verdict, and its traceback is not redacted.
-        _fail(f"a bug in the harness\n{traceback.format_exc()}", ExitStatus.INCOMPLETE)
-
-
-def _fail(error: Exception | str, status: ExitStatus) -> None:
-    print(f"error: {redact(str(error))}", file=sys.stderr)
-    sys.exit(status)

@@ -11,7 +11,8 @@ from rich.console import Console
 from typer import Option
 
 from harness.cli import options
-from harness.errors import ExitStatus, HarnessError, IncompleteError
+from harness.cli.handling import errors_as_messages
+from harness.errors import ExitStatus, IncompleteError
 from harness.history import History
 from harness.project import Project
 from harness.redaction import redact
@@ -23,6 +24,7 @@ from harness.runner.request import choose_pins, start_summary
 from harness.runner.selection import Selection
 from harness.runner.shards import parse_shard
 from harness.runner.summary import Summary
+from harness.stacks import Pin
 
 # What `git bisect run` takes as "this commit cannot be tested".
 _GIT_BISECT_SKIP = 125
@@ -61,36 +63,29 @@ def command(
     Exit status: 0 every failure is an accepted one; 1 some failure is not; 2 bad usage or a
     faulty case; 3 the work is incomplete or nothing ran.
     """
-    project = Project.find()
-    selection = Selection(
-        tuple(paths or ()),
-        tuple(flow or ()),
-        keyword,
-        tuple(tag or ()),
-        everything,
-        parse_shard(shard),
-    )
-    try:
+    with errors_as_messages(_GIT_BISECT_SKIP if git_bisect else None):
+        project = Project.find()
+        chosen = (tuple(paths or ()), tuple(flow or ()), keyword, tuple(tag or ()), everything)
+        selection = Selection(*chosen, shard=parse_shard(shard))
         with History.open(db or project.database) as history:
             engine = Engine(
                 project, history, selection, workers=workers, timeout=timeout, progress=Visible()
             )
-            pins = choose_pins(engine.stacks, stack or (), python)
-            summary = start_summary(engine, baseline)
-            for pin, result in engine.sweep(pins, rerun, summary.incomplete):
-                try:
-                    confirm(engine, pin, result)
-                except IncompleteError as error:
-                    summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
-                summary.add(result)
-    except HarnessError as error:
-        if not git_bisect:
-            raise
-        print(f"error: {redact(str(error))}", file=sys.stderr)
-        raise typer.Exit(_GIT_BISECT_SKIP) from None
+            summary = _run(engine, choose_pins(engine.stacks, stack or (), python), baseline, rerun)
     _print(summary, json)
     untestable = git_bisect and summary.status > ExitStatus.FAILURES
     raise typer.Exit(_GIT_BISECT_SKIP if untestable else summary.status)
+
+
+def _run(engine: Engine, pins: list[Pin], baseline: str | None, rerun: bool) -> Summary:
+    summary = start_summary(engine, pins, baseline)
+    for pin, result in engine.sweep(pins, rerun, summary.incomplete):
+        try:
+            confirm(engine, pin, result)
+        except IncompleteError as error:
+            summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
+        summary.add(result)
+    return summary
 
 
 def _print(summary: Summary, json: bool) -> None:

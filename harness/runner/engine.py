@@ -48,6 +48,12 @@ class Engine:
     ) -> Batch:
         return Batch(self._setup, self.catalog, pin, only=only, rerun=rerun, fresh=fresh)
 
+    def cells(self, pin: Pin) -> list[tuple[str, str]]:
+        batch = self.batch(pin)
+        with closing(batch.site):
+            batch.plan()
+        return [*batch.result.results, *(planned.cell.name for planned in batch.pending)]
+
     def known(self, pin: Pin, only: Cells | None = None) -> StackResult:
         """The cells that history answers. Installs and runs nothing."""
         batch = self.batch(pin, only)

@@ -16,14 +16,17 @@ def choose_pins(stacks: Stacks, specs: Sequence[str], python: Path | None) -> li
     return list(dict.fromkeys(pins)) or stacks.default()
 
 
-def start_summary(engine: Engine, baseline: str | None) -> Summary:
+def start_summary(engine: Engine, pins: Sequence[Pin], baseline: str | None) -> Summary:
     """Reads known.toml and runs the baseline, so that a fault in either shows before the run."""
     acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files])
+    sharded = engine.catalog.selection.shard != (1, 1)
     if baseline:
-        pins = engine.stacks.resolve(baseline)
-        if len(pins) != 1:
-            raise UsageError(f"--baseline takes one stack, and {baseline} names {len(pins)}")
-        acceptance.baseline = engine.run(pins[0])
+        named = engine.stacks.resolve(baseline)
+        if len(named) != 1:
+            raise UsageError(f"--baseline takes one stack, and {baseline} names {len(named)}")
+        # The baseline's own split into shards may be another.
+        cells = {cell for pin in pins for cell in engine.cells(pin)} if sharded else None
+        acceptance.baseline = engine.run(named[0], cells)
         if broken := acceptance.baseline.broken:
             raise IncompleteError(f"the baseline {baseline} cannot be imported: {broken.message}")
-    return Summary(acceptance, sharded=engine.catalog.selection.shard != (1, 1))
+    return Summary(acceptance, sharded=sharded)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import UsageError
-from harness.project import Project
+from harness.project import Project, case_file
 from harness.runner.casefile import CaseFile
 from harness.runner.flows import DEFAULT_FLOWS
 
@@ -35,7 +35,9 @@ class Selection:
     def files(self, project: Project) -> list[CaseFile]:
         found: dict[Path, CaseFile] = {}
         for given in self.paths or (project.cases,):
-            path = given.resolve()
+            # The commands that the harness prints name built-in cases as `cases/...`.
+            is_case = given.parts[:1] == ("cases",) and len(given.parts) > 1
+            path = (case_file(Path.cwd(), given) if is_case else given).resolve()
             if path.is_dir():
                 # Naming the whole of `cases/` is no request for the extended suites.
                 named = path.name != "cases" and path != project.root

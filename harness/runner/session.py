@@ -57,7 +57,7 @@ class PytestRun:
             project, history, selection, workers=workers, timeout=options.cell_timeout
         )
         pins = choose_pins(self._engine.stacks, options.stack, options.python)
-        self._summary = start_summary(self._engine, options.baseline)
+        self._summary = start_summary(self._engine, pins, options.baseline)
         for pin in pins:
             batch = self._batches[pin] = self._engine.batch(pin, rerun=options.rerun)
             self._resources.enter_context(closing(batch.site))

@@ -1,5 +1,7 @@
 """What counts as an edit of a case, and which cells a selection has."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -146,3 +148,10 @@ def test_shards_are_complete_balanced_and_independent_of_order(seconds, count):
 )
 def test_the_promise_reaches_the_next_minor_release(producer, runtime, promised):
     assert is_promised(producer, runtime, ["0.7.0", "1.0.0", "1.0.1", "1.1.0"]) == promised
+
+
+def test_a_built_in_case_can_be_named_outside_the_checkout(scratch, monkeypatch):
+    monkeypatch.chdir(scratch.root)
+    selection = Selection(paths=(Path("cases/past_bugs/le_broadcast.py"),))
+    (file,) = selection.files(Project.find())
+    assert file.declarations[0].name == "le_broadcast"

@@ -93,6 +93,8 @@ def test_shards_cover_every_cell_once(project, first):
 
 def test_a_baseline_accepts_what_fails_there_too(project, first):
     assert project.run("--baseline", OLDER, "-k", "lstm").code == 0
+    for shard in ("1/2", "2/2"):
+        assert project.run("--baseline", OLDER, "--shard", shard).code == 0
     assert project.run("--baseline", NEWEST, "-k", "gelu", stack=OLDER).code == 1
 
 
