@@ -73,7 +73,8 @@ class Engine:
                 # Imported late: a run with nothing new does without pytest.
                 from harness.runner.dispatch import run_tasks
 
-                shown.expect(len(tasks), known=len(batch.result.results))
+                known = sum(result.cached for result in batch.result.results.values())
+                shown.expect(len(tasks), known)
                 run_tasks(batch, tasks, self._workers, shown.add)
         return batch.result
 
