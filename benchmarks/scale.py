@@ -1,13 +1,13 @@
 """The host's own speed, on 5,000 cells and on a synthetic year of history."""
 
 import json
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import synthetic
-from benchmarks.measure import NEWEST, Row, Timed, harness
+from benchmarks.measure import NEWEST, ROOT, Row, Timed, harness, timed
 from harness.history import History
 from harness.project import Project
 from harness.runner.engine import Engine
@@ -61,8 +61,10 @@ def _nothing_new(scratch: Path) -> Iterator[Row]:
 
 def _a_year(scratch: Path) -> Iterator[Row]:
     database = scratch / "year.db"
+    # In a process of its own, since a child's peak memory starts from its parent's.
+    size = (f"--stacks={_NIGHTS}", f"--cells={_CELLS}")
+    timed([sys.executable, "-m", "benchmarks.synthetic", database, *size], ROOT, codes=[0])
     with History.open(database) as history:
-        synthetic.fill(history, _NIGHTS, _CELLS)
         *_, before, last = history.stacks()
         case = history.cells()[0][0]
     on_year = ("--db", database)
@@ -70,8 +72,8 @@ def _a_year(scratch: Path) -> Iterator[Row]:
     diff = _best("diff", before.name, last.name, *on_year, cwd=scratch)
     yield Row("`diff` on a year", diff.seconds, "under 1 s")
     report = harness("report", "--out", "site", *on_year, cwd=scratch)
-    size = sum(file.stat().st_size for file in (scratch / "site").rglob("*")) / 1e6
-    result = f"{_with_memory(report)}, a site of {size:.0f} MB"
+    site = sum(file.stat().st_size for file in (scratch / "site").rglob("*")) / 1e6
+    result = f"{_with_memory(report)}, a site of {site:.0f} MB"
     yield Row("`report` on a year", result, "under 30 s, 1 GB, 200 MB")
     export = harness("export", "year.jsonl", *on_year, cwd=scratch)
     yield Row("`export` of a year", _with_memory(export), "")

@@ -16,7 +16,7 @@ from harness.runner.progress import Progress
 from harness.runner.results import StackResult
 from harness.runner.selection import Selection
 from harness.runner.site import default_workers
-from harness.stacks import Pin, Stacks
+from harness.stacks import Pin, Stacks, Unresolvable
 
 Cells = Iterable[tuple[str, str]]
 
@@ -98,13 +98,11 @@ class Engine:
                 try:
                     batch = batch_for(pin)
                     batch.prepare_in_background()
-                    for following in pins[index + 1 : index + 2]:
-                        # Its faults are reported when its turn comes.
-                        with suppress(IncompleteError):
-                            if not _are_twins(batch, batch_for(following)):
-                                batches[following].prepare_in_background()
+                    _prepare_next(batch, map(batch_for, pins[index + 1 :]))
                     result = self.finish(batches.pop(pin))
-                except IncompleteError as error:
+                except (IncompleteError, Unresolvable) as error:
+                    if len(pins) == 1 and isinstance(error, Unresolvable):
+                        raise
                     incomplete[pin.name] = redact(str(error))
                     continue
                 matched |= bool(batch.matched)
@@ -122,7 +120,12 @@ class Engine:
         return UsageError(f"no cell matches {self.catalog.selection.describe()}")
 
 
-def _are_twins(first: Batch, second: Batch) -> bool:
-    """If so, the second will reuse the first's outcomes, and need no install."""
-    key = first.site.stack.content_key
-    return key is not None and key == second.site.stack.content_key
+def _prepare_next(current: Batch, later: Iterable[Batch]) -> None:
+    """Passes over stacks with the current one's contents, which will reuse its outcomes."""
+    contents = current.site.stack.content_key
+    # A stack's faults are reported when its turn comes.
+    with suppress(IncompleteError, Unresolvable):
+        for batch in later:
+            if contents is None or batch.site.stack.content_key != contents:
+                batch.prepare_in_background()
+                return
