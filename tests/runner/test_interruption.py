@@ -40,7 +40,14 @@ def wait_until(condition):
 def start(scratch, *arguments):
     command = [*COMMAND, "run", "--stack", NEWEST, *arguments]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=scratch.root, start_new_session=True, **quiet)
+    return subprocess.Popen(
+        command,
+        cwd=scratch.root,
+        start_new_session=True,
+        # A shell's background jobs, as these tests may be, ignore SIGINT and pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **quiet,
+    )
 
 
 def interrupt(scratch, send):

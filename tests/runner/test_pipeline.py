@@ -74,6 +74,23 @@ def test_an_old_file_runs_on_the_next_release(first):
     assert first.verdict("kept", f"xnnpack-from-{OLDER}") == ("passed", "compare")
 
 
+def test_only_a_break_within_the_promise_fails_the_run(project, first, tmp_path):
+    copy = Scratch(shutil.copytree(project.root, tmp_path / "copy"))
+    programs = copy.root / "results" / "programs"
+    (file,) = (programs / OLDER).glob("*.pte")
+    # The file ends with the layer's constants.
+    file.write_bytes(file.read_bytes()[:-4] + b"BBBB")
+    shutil.copytree(programs / OLDER, programs / "1.0.0")
+
+    ran = copy.run("-k", "kept")
+
+    for producer, accepted in ((OLDER, False), ("1.0.0", True)):
+        outcome = ran.one("kept", f"xnnpack-from-{producer}")
+        assert (outcome["stage"], outcome["status"]) == ("compare", "failed")
+        assert outcome["accepted"] == accepted
+    assert ran.code == 1
+
+
 def test_a_second_run_installs_and_runs_nothing(project, first, tmp_path):
     cache = tmp_path / "empty-cache"
     # Offline, so that a fault here cannot fill the disk with second copies of the stacks.
