@@ -10,6 +10,7 @@ from harness.analysis import Thresholds, change, explain, fingerprint
 from harness.errors import ExitStatus
 from harness.records import Status
 from harness.runner.summary import Row, Summary
+from harness.text import counted
 
 # A longer table shows only the cells that need attention.
 _MOST_ROWS = 120
@@ -161,7 +162,8 @@ def _totals(summary: Summary) -> Iterator[Text]:
     totals = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     if summary.rows:
         lines.append(
-            f"{len(summary.rows)} cells: {totals}; {accepted} accepted, {known} already known"
+            f"{counted(len(summary.rows), 'cell')}: {totals}; "
+            f"{accepted} accepted, {known} already known"
         )
     statuses = Counter(row.standing.status for row in summary.rows)
     reasons = [
