@@ -53,7 +53,7 @@ def command(
         str | None, Option(metavar="S", help="Accept what fails the same way on this stack.")
     ] = None,
     git_bisect: Annotated[
-        bool, Option("--git-bisect", help="Exit with 125 where the cases cannot be tested.")
+        bool, Option("--git-bisect", help="Ignore known.toml; exit with 125 if untestable.")
     ] = False,
     db: options.Database = None,
     json: options.Json = False,
@@ -71,21 +71,22 @@ def command(
             engine = Engine(
                 project, history, selection, workers=workers, timeout=timeout, progress=Visible()
             )
-            summary = _run(engine, choose_pins(engine.stacks, stack or (), python), baseline, rerun)
+            pins = choose_pins(engine.stacks, stack or (), python)
+            # To git, status 0 means that the bug is absent, not that it is known.
+            summary = start_summary(engine, pins, baseline, use_known=not git_bisect)
+            _run(engine, pins, rerun, summary)
     _print(summary, json)
     untestable = git_bisect and summary.status > ExitStatus.FAILURES
     raise typer.Exit(_GIT_BISECT_SKIP if untestable else summary.status)
 
 
-def _run(engine: Engine, pins: list[Pin], baseline: str | None, rerun: bool) -> Summary:
-    summary = start_summary(engine, pins, baseline)
+def _run(engine: Engine, pins: list[Pin], rerun: bool, summary: Summary) -> None:
     for pin, result in engine.sweep(pins, rerun, summary.incomplete):
         try:
             confirm(engine, pin, result)
         except IncompleteError as error:
             summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
         summary.add(result)
-    return summary
 
 
 def _print(summary: Summary, json: bool) -> None:

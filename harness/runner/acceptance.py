@@ -30,11 +30,13 @@ class Standing:
 
 
 class Acceptance:
-    def __init__(self, project: Project, files: list[Path]) -> None:
+    def __init__(self, project: Project, files: list[Path], use_known: bool) -> None:
         self.thresholds = project.table("changes", Thresholds)
         self.baseline: StackResult | None = None
         load = functools.cache(KnownFailures.load)
-        self._known = {file: load(*known_files(file, project.root)) for file in files}
+        self._known = {
+            file: load(*known_files(file, project.root) if use_known else ()) for file in files
+        }
 
     def standing(self, result: Result, before: Outcome | None = None) -> Standing:
         outcome, known = result.outcome, self._known[result.file]

@@ -16,9 +16,11 @@ def choose_pins(stacks: Stacks, specs: Sequence[str], python: Path | None) -> li
     return list(dict.fromkeys(pins)) or stacks.default()
 
 
-def start_summary(engine: Engine, pins: Sequence[Pin], baseline: str | None) -> Summary:
+def start_summary(
+    engine: Engine, pins: Sequence[Pin], baseline: str | None, use_known: bool = True
+) -> Summary:
     """Reads known.toml and runs the baseline, so that a fault in either shows before the run."""
-    acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files])
+    acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files], use_known)
     sharded = engine.catalog.selection.shard != (1, 1)
     if baseline:
         named = engine.stacks.resolve(baseline)

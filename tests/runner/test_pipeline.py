@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from harness.project import Project
+from harness.stacks import Stacks
 from tests.runner.cli import NEWEST, OLDER, ROOT, Scratch
 
 pytestmark = pytest.mark.stack
@@ -127,3 +129,14 @@ def test_accepted_failures_are_xfails_under_pytest(project, first, tmp_path):
     assert after.code == 0, after.out
     assert "2 passed, 3 xfailed" in after.out
     assert len(copy.stored()) == len(project.stored()) + 6
+
+
+def test_an_existing_environment_is_always_run_and_git_sees_known_failures(scratch):
+    scratch.copy_cases(ROOT / "cases" / "past_bugs")
+    shutil.copy(ROOT / "cases" / "known.toml", scratch.root / "cases")
+    stacks = Stacks(Project.find(scratch.root))
+    with stacks.use(stacks.resolve(OLDER)[0]) as environment:
+        command = ("run", "-k", "gelu and xnnpack", "--python", environment.python, "--json")
+        plain, for_git = scratch.harness(*command), scratch.harness(*command, "--git-bisect")
+    assert (plain.code, for_git.code) == (0, 1)
+    assert not for_git.one("xnn_gelu_tanh")["cached"]
