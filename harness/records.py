@@ -171,6 +171,11 @@ class Outcome(Record, frozen=True, kw_only=True):
     def cell(self) -> tuple[str, str]:
         return self.case, self.flow
 
+    @property
+    def state(self) -> str:
+        """In words, such as `passed` or `failed at lower`."""
+        return f"{self.status} at {self.stage}" if self.failure else str(self.status)
+
 
 class Run(Record, frozen=True, kw_only=True):
     """A run's intent on one stack, stored before its cells so that missing work shows."""

@@ -10,7 +10,7 @@ from harness.analysis.comparison import Comparison
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
-from harness.cli.text import brief, state
+from harness.cli.text import brief
 from harness.records import Stack
 from harness.text import code_span, counted
 
@@ -87,7 +87,7 @@ class Plain:
     def _change(self, change: Change) -> str:
         parts = [self.quote(detail) for detail in change.details]
         if change.kind != ChangeKind.METRIC:
-            parts.insert(0, f"{state(change.before)} -> {state(change.after)}")
+            parts.insert(0, f"{change.before.state} -> {change.after.state}")
         if change.before.failure and change.after.failure:
             parts.append(f"was {self.quote(explain(change.before).cause)}")
         return f"{self._cell(change.after.cell)}: {'; '.join(parts)}"

@@ -14,7 +14,7 @@ from harness.analysis import Verdict, explain, fingerprint, settle
 from harness.analysis.rows import Cell
 from harness.cli import options
 from harness.cli.stored import Stacks, open_history, stacks_named
-from harness.cli.text import brief, show, show_json, state
+from harness.cli.text import brief, show, show_json
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Outcome, Stack
@@ -96,7 +96,7 @@ def _stretches(verdicts: list[Verdict], merge: bool) -> Iterator[tuple[str, str]
 
 def _result(verdict: Verdict) -> str:
     outcome = verdict.outcome
-    parts = [state(outcome), fingerprint(outcome), verdict.flaky and "flaky"]
+    parts = [outcome.state, fingerprint(outcome), verdict.flaky and "flaky"]
     parts += [outcome.vacuous and "vacuous", outcome.reused_from and "reused"]
     parts += [] if outcome.failure else outcome.notes[:1]
     return "  ".join(part for part in parts if isinstance(part, str))
@@ -116,7 +116,7 @@ def _in_full(outcome: Outcome) -> Iterator[str]:
     assert outcome.failure is not None
     why, failure = explain(outcome), outcome.failure
     where = f"{' '.join(outcome.cell)} on {outcome.stack.name}"
-    yield f"\n{fingerprint(outcome)}  {where}: {state(outcome)}"
+    yield f"\n{fingerprint(outcome)}  {where}: {outcome.state}"
     facts = {
         "cause": why.cause,
         "owner": why.owner,

@@ -17,10 +17,6 @@ def show_json(document: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(document)).decode())
 
 
-def state(outcome: Outcome) -> str:
-    return f"{outcome.status} at {outcome.stage}" if outcome.failure else outcome.status
-
-
 def brief(outcome: Outcome) -> dict[str, Any]:
     """For JSON."""
     return {

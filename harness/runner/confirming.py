@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from harness.analysis import ChangeKind, Verdict, change, fingerprint, settle
+from harness.analysis.rows import Cell
+from harness.analysis.verdicts import by_cell
 from harness.errors import HarnessError
 from harness.records import Lane, Outcome, Stack
 from harness.runner.engine import Engine
-from harness.runner.known import by_cell
 from harness.runner.results import StackResult, differ
 from harness.stacks import Pin
 
-CellName = tuple[str, str]
 # For each cause, one cell of this many cases is run again.
 _WITNESSES = 3
 # How far back to look for a cell that the previous stack lacks, or for an unconfirmed change.
@@ -33,9 +33,7 @@ def confirm(engine: Engine, pin: Pin, run: StackResult) -> None:
     run_fresh(engine, pin, run, set(rest) - set(witnesses))
 
 
-def run_fresh(
-    engine: Engine, pin: Pin, run: StackResult, cells: Iterable[CellName]
-) -> set[CellName]:
+def run_fresh(engine: Engine, pin: Pin, run: StackResult, cells: Iterable[Cell]) -> set[Cell]:
     """Replace the cells' results with those of fresh processes; give the cells that differ."""
     overruled = _replace(engine, pin, run, set(cells))
     # Either the fork was wrong or the cell is flaky, and another fresh run tells which.
@@ -43,7 +41,7 @@ def run_fresh(
     return overruled
 
 
-def _replace(engine: Engine, pin: Pin, run: StackResult, cells: set[CellName]) -> set[CellName]:
+def _replace(engine: Engine, pin: Pin, run: StackResult, cells: set[Cell]) -> set[Cell]:
     overruled = set()
     for cell, fresh in engine.run(pin, cells, fresh=True).results.items() if cells else ():
         earlier = run.results[cell]
@@ -54,12 +52,12 @@ def _replace(engine: Engine, pin: Pin, run: StackResult, cells: set[CellName]) -
     return overruled
 
 
-def _look_back(engine: Engine, run: StackResult) -> dict[CellName, list[Verdict]]:
+def _look_back(engine: Engine, run: StackResult) -> dict[Cell, list[Verdict]]:
     """Each cell's verdicts on the stacks just before, newest first."""
     wanted = set(run.results)
-    earlier: dict[CellName, list[Verdict]] = defaultdict(list)
+    earlier: dict[Cell, list[Verdict]] = defaultdict(list)
     for stack in engine.history.previous(run.stack)[:_STACKS_BACK]:
-        stored, stale = by_cell(engine.history, stack), []
+        stored, stale = by_cell(engine.history.outcomes(stack)), []
         for cell in run.results.keys() & stored.keys():
             now = run.results[cell].outcome
             same = [outcome for outcome in stored[cell] if outcome.info.same_series(now.info)]
@@ -82,7 +80,7 @@ def _is_stale(before: Outcome | None, now: Outcome) -> bool:
     return len({before.reuse_key, now.reuse_key} - {None}) > 1 and change(before, now) is not None
 
 
-def _run_again(engine: Engine, stack: Stack, cells: list[CellName]) -> dict[CellName, Outcome]:
+def _run_again(engine: Engine, stack: Stack, cells: list[Cell]) -> dict[Cell, Outcome]:
     if not cells:
         return {}
     try:
@@ -93,9 +91,9 @@ def _run_again(engine: Engine, stack: Stack, cells: list[CellName]) -> dict[Cell
     return {} if earlier.broken else {cell: r.outcome for cell, r in earlier.results.items()}
 
 
-def _unconfirmed(run: StackResult, earlier: dict[CellName, list[Verdict]]) -> list[list[CellName]]:
+def _unconfirmed(run: StackResult, earlier: dict[Cell, list[Verdict]]) -> list[list[Cell]]:
     """The cells of each cause that no fresh process has shown since it appeared."""
-    groups: dict[Hashable, list[CellName]] = defaultdict(list)
+    groups: dict[Hashable, list[Cell]] = defaultdict(list)
     shown = set()
     for cell, result in run.results.items():
         confirmed = result.confirmed
@@ -111,11 +109,11 @@ def _unconfirmed(run: StackResult, earlier: dict[CellName, list[Verdict]]) -> li
     return [cells for cause, cells in groups.items() if cause not in shown]
 
 
-def _witnesses(run: StackResult, group: list[CellName]) -> list[CellName]:
+def _witnesses(run: StackResult, group: list[Cell]) -> list[Cell]:
     quickest_first = sorted(
         group, key=lambda cell: sum(run.results[cell].outcome.metrics.seconds.values())
     )
-    by_case: dict[str, CellName] = {}
+    by_case: dict[str, Cell] = {}
     for cell in quickest_first:
         by_case.setdefault(cell[0], cell)
     return list(by_case.values())[:_WITNESSES]

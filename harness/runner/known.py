@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import uuid
-from collections import defaultdict
 from datetime import UTC, datetime
 from functools import cached_property
 
 import msgspec
 
 from harness.analysis import settle
+from harness.analysis.verdicts import by_cell
 from harness.history import History
 from harness.records import Outcome, Stack, Stage, Status
 from harness.runner import source
@@ -19,18 +19,11 @@ from harness.runner.results import Result
 ByCell = dict[tuple[str, str], list[Outcome]]
 
 
-def by_cell(history: History, stack: Stack) -> ByCell:
-    grouped: ByCell = defaultdict(list)
-    for outcome in history.outcomes(stack):
-        grouped[outcome.cell].append(outcome)
-    return grouped
-
-
 class Known:
     def __init__(self, history: History, stack: Stack) -> None:
         self._history = history
         self._stack = stack
-        self._own = by_cell(history, stack)
+        self._own = by_cell(history.outcomes(stack))
         # What `result` took from stacks with equal contents; the caller stores them.
         self.copies: list[Outcome] = []
         self._digest = functools.cache(lambda folder, path: source.file_digest(folder / path))
@@ -59,7 +52,8 @@ class Known:
     @cached_property
     def _twins(self) -> list[tuple[Stack, ByCell]]:
         # One source commit can repeat for weeks, and the latest copies hold all there is.
-        return [(t, by_cell(self._history, t)) for t in self._history.twins(self._stack)[::-1][:3]]
+        latest = self._history.twins(self._stack)[::-1][:3]
+        return [(twin, by_cell(self._history.outcomes(twin))) for twin in latest]
 
     def _current(self, outcomes: ByCell, cell: Cell, key: str) -> list[Outcome]:
         folder = cell.file.path.parent

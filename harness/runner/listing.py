@@ -16,6 +16,8 @@ from harness.runner.cell import digests_of, probe_digest, unmet_need
 from harness.runner.flows import SCRIPT
 from harness.runner.tasks import Report, Step
 
+# On a case that was taken from a script's export.
+RECIPE_TAG = "harness-recipe"
 _BACKENDS = {"XnnpackPartitioner": "xnnpack", "CoreMLPartitioner": "coreml"}
 
 
@@ -48,13 +50,13 @@ class Lister:
         report = self._perform(file, Step("load", {"path": str(file.path)}))
         if report.fault:
             return _stand_in(file)
-        functions = {name: d.function for d in file.declarations for name in [d.name]}
+        functions = {declared.name: declared.function for declared in file.declarations}
         listing = Listing(
             [
                 file.declaration(found | {"function": functions.get(found["name"])})
                 for found in report.value
             ],
-            digests_of(map(Path, set(report.read) - set(report.wrote)), file.path),
+            digests_of(report.inputs, file.path),
         )
         if entry:
             write_atomically(entry, msgspec.json.encode(listing))
@@ -70,7 +72,7 @@ class Lister:
         for number in range(1, report.facts.get("exports", 0) + 1):
             # The first keeps the bare name, so that it is the same case wherever the script stops.
             case = name if number == 1 else f"{name}[{number}]"
-            declarations.append(Declaration(name=case, tags=("harness-recipe",), export=number))
+            declarations.append(Declaration(name=case, tags=(RECIPE_TAG,), export=number))
         return Listing(declarations)
 
 

@@ -44,7 +44,7 @@ class Context:
 
 def outcome_of(cell: Cell, report: Report, context: Context) -> Outcome:
     status, stage, fault = _verdict(cell, report, context)
-    read = [Path(path) for path in set(report.read) - set(report.wrote)]
+    read = report.inputs
     facts: dict[str, Any] = report.facts
     missing = report.value["missing"] if status is Status.SKIPPED else None
     seconds = {name: round(spent, 4) for name, spent in report.seconds.items()}

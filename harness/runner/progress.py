@@ -73,5 +73,4 @@ class _Lines(StackProgress):
 
 def _line(result: Result) -> str:
     outcome = result.outcome
-    where = f" at {outcome.stage}" if outcome.failure else ""
-    return f"{outcome.case} {outcome.flow}: {outcome.status}{where}"
+    return f"{outcome.case} {outcome.flow}: {outcome.state}"

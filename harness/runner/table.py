@@ -9,6 +9,7 @@ from rich.text import Text
 from harness.analysis import Thresholds, change, explain, fingerprint
 from harness.errors import ExitStatus
 from harness.records import Status
+from harness.runner.listing import RECIPE_TAG
 from harness.runner.summary import Row, Summary
 from harness.text import counted
 
@@ -87,7 +88,7 @@ def _mark(row: Row | None) -> Text:
     if row is None:
         return Text("-", "dim")
     outcome, standing = row.result.outcome, row.standing
-    words = f"{outcome.status} at {outcome.stage}" if outcome.failure else str(outcome.status)
+    words = outcome.state
     flags = {
         "accepted": standing.accepted,
         "flaky": row.result.flaky,
@@ -115,7 +116,7 @@ def _causes(rows: Sequence[Row]) -> Iterator[Text]:
             "owner": explanation.owner,
             "remedy": explanation.remedy,
         }
-        text = Text(f"{outcome.status} at {outcome.stage}: {explanation.cause}", "bold")
+        text = Text(f"{outcome.state}: {explanation.cause}", "bold")
         text = Text.assemble(text, (f"  [{mark}]", "dim"))
         yield text.append("".join(f"\n  {key:7}{value}" for key, value in details.items() if value))
     if len(groups) > _MOST_CAUSES:
@@ -135,7 +136,7 @@ def _remarks(rows: Sequence[Row], thresholds: Thresholds) -> Iterator[Text]:
             remarks[f"{stack}: reused from {outcome.reused_from}, which has equal contents"].append(
                 row
             )
-        if "harness-recipe" in outcome.info.tags:
+        if RECIPE_TAG in outcome.info.tags:
             remarks["With the harness's recipe, on the script's model and inputs"].append(row)
         for regression in row.standing.regressions:
             remarks[f"{stack}, against the baseline: {regression}"].append(row)

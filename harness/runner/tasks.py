@@ -69,3 +69,8 @@ class Report(Struct, kw_only=True):
     wrote: list[str] = []
     log: str = ""
     fresh: bool = False
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that were read. One that was also written is the case's own state."""
+        return [Path(path) for path in set(self.read) - set(self.wrote)]
