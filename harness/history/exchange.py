@@ -244,8 +244,9 @@ class _Importer:
     def _take_outcome(self, line: _OutcomeLine) -> None:
         if (line.failure is None) != (line.status in _WITHOUT_FAILURE):
             raise ValueError(f"its `failure` does not go with the status {line.status}")
+        # A plain `Failure`, which is stored as the same text as one that never left this machine.
         failure = line.failure and replace(
-            line.failure,
+            Failure(**asdict(line.failure)),
             traceback=_defined(self._texts, line.failure.traceback),
             log=_defined(self._texts, line.failure.log),
         )

@@ -79,6 +79,13 @@ def test_nothing_is_lost_and_a_second_import_adds_nothing(full, empty, tmp_path,
     assert contents(empty) == contents(full)
 
 
+def test_a_history_takes_back_its_own_export(full, tmp_path):
+    full.add(make.failed("bare"))
+    export_history(full, tmp_path / "own.jsonl")
+    tally = import_history(full, tmp_path / "own.jsonl")
+    assert (tally.outcomes, tally.new) == (3, 0)
+
+
 def test_the_first_version_still_opens(empty):
     import_history(empty, VERSION_1)
     assert [len(records) for records in contents(empty)] == [3, 2, 1, 1]
