@@ -89,9 +89,8 @@ def _slower(
 def _seconds(source: Source, stacks: Sequence[Stack]) -> dict[Cell, list[float]]:
     seconds = defaultdict(list)
     for stack in stacks:
-        timed = {
-            r.cell: r.seconds for r in source.rows(stack) if r.status.is_success and not r.reused
-        }
-        for cell, time in timed.items():
+        rows = [row for row in source.rows(stack) if row.status.is_success and not row.reused]
+        shortest = {row.cell: row.seconds for row in sorted(rows, key=lambda row: -row.seconds)}
+        for cell, time in shortest.items():
             seconds[cell].append(time)
     return seconds

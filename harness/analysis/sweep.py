@@ -49,7 +49,10 @@ class _Sweep:
                 if found and not after.flaky:
                     changes.append((track.basis.last, found))
                     confirmed.update([cell] * after.confirmed)
-            track.extend(index, settle(runs))
+            verdict = settle(runs)
+            track.extend(index, verdict)
+            if runs[1:]:
+                track.measure(index, verdict.outcome, runs)
         verdicts = [track.spans[-1].verdict for track in present]
         return Night(
             stack,
@@ -71,9 +74,6 @@ class _Sweep:
                 # Several runs, whose verdict depends on their order too.
                 track.mark = None
                 differing.append(row.cell)
-                # The shortest is the least disturbed: a fresh process also pays for warming up.
-                if row.status.is_success and not row.reused:
-                    track.seconds[index] = min(row.seconds, track.seconds[index])
                 continue
             track.ran[index] = True
             present.append(track)

@@ -12,7 +12,7 @@ from harness.analysis.metrics import Thresholds
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep, steps
 from harness.analysis.verdicts import Verdict
-from harness.records import Stack
+from harness.records import Outcome, Stack
 
 
 @dataclass(slots=True)
@@ -58,6 +58,20 @@ class Track:
             self.spans.append(Span(index, index, verdict))
         if self.spans[-1].counts:
             self.basis = self.spans[-1]
+
+    def measure(self, index: int, outcome: Outcome, runs: Sequence[Outcome]) -> None:
+        """Take the numbers of a stack with several `runs`, of which `outcome` stands."""
+        times = [
+            sum(run.metrics.seconds.values())
+            for run in runs
+            if run.status == outcome.status
+            and run.info.same_series(outcome.info)
+            and not run.reused_from
+        ]
+        # The shortest is the least disturbed: a fresh process also pays for warming up.
+        self.seconds[index] = min(times, default=nan)
+        error = outcome.metrics.max_error
+        self.max_error[index] = nan if error is None else error
 
     def timing_steps(self, stacks: Sequence[Stack], limits: Thresholds) -> Iterator[TimingStep]:
         for series in self._successful_series():

@@ -170,7 +170,8 @@ class History:
         """One light row per outcome, several times cheaper to read. A cell's rows are adjacent."""
         table = schema.outcomes.c
         shown = ("cell_id", "status", "stage", "seconds", "max_error", "reused_from")
-        marks = ("info_id", "details_id", "failure_id", "log_id", "sqnr", "float_sqnr", "fresh")
+        marks: tuple[str, ...] = ("info_id", "details_id", "sqnr", "float_sqnr", "fresh")
+        marks += ("failure_id", "traceback_id", "log_id")
         with self._database.reading() as connection:
             self._learn_cells(connection)
             query = select(*(table[name] for name in (*shown, *marks)))

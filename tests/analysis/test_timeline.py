@@ -112,3 +112,22 @@ def test_the_sweep_agrees_with_comparing_every_pair(history):
     changes = [one for night in line.nights for group in night.groups for one in group.changes]
     assert {(one.kind, one.before.id, one.after.id) for one in changes} == expected
     assert len(expected) > 100
+
+
+def test_a_failure_that_differs_in_its_traceback_alone_is_a_change(history):
+    for night, expression in enumerate(["args[0]", "shape[1]"], 1):
+        frame = f'  File "site-packages/executorch/exir/a.py", line 1, in f\n    {expression}\n'
+        slip = {"kind": "IndexError", "traceback": f"{frame}IndexError: it broke"}
+        history.add(make.failed(on=make.nightly(night), **slip))
+    assert [group.kind for group in timelines(history)[0].nights[1].groups] == ["different"]
+
+
+def test_an_overruled_run_does_not_lend_its_numbers(history):
+    def took(seconds, **fields):
+        return {"metrics": Metrics(seconds={"run": seconds}, max_error=seconds / 2), **fields}
+
+    for case, (first, second) in {"a": "01", "b": "10"}.items():
+        fault = took(0.25, id=first * 32, status=Status.ERROR, reuse_key=None)
+        history.add(make.failed(case, **fault), make.outcome(case, **took(4, id=second * 32)))
+    tracks = timelines(history)[0].tracks.values()
+    assert [(track.seconds[0], track.max_error[0]) for track in tracks] == [(4, 2), (4, 2)]

@@ -61,6 +61,15 @@ def test_diff_tells_of_a_timing_step_only_if_it_holds(history, harness):
     assert [step["case"] for step in document["slower"]] == ["held"]
 
 
+def test_diff_takes_the_shortest_of_several_runs(history, harness):
+    for night in range(1, 7):
+        for digit, time in enumerate([1, 9] if night > 3 else [1]):
+            fields = {"id": str(digit) * 32, "metrics": Metrics(seconds={"run": time})}
+            history.add(make.outcome(on=make.nightly(night), **fields))
+    document = json.loads(harness("diff", "nightly:2026-08-03", "nightly:2026-08-04", "--json"))
+    assert document["slower"] == []
+
+
 def test_show_folds_equal_stacks_and_prints_the_failure(history, harness):
     history.add(*(make.outcome("net[a]", on=make.stack(v)) for v in ("1.4.0", "1.5.0")))
     history.add(make.failed("net[a]", on=NEW, traceback="the frames", log="the log"))
