@@ -10,8 +10,8 @@ from pathlib import Path
 from harness.analysis import explain, settle_cells
 from harness.errors import IncompleteError, UsageError
 from harness.history import History
-from harness.project import BUILTIN, Project
-from harness.records import Outcome, Status
+from harness.project import Project, case_file
+from harness.records import Outcome, Stack, Status
 from harness.repro.bench import Bench
 from harness.runner.batch import Batch
 from harness.runner.engine import Engine
@@ -20,6 +20,7 @@ from harness.runner.planning import Planned
 from harness.runner.selection import Selection
 from harness.runner.worker import Worker
 from harness.stacks import Pin, Stacks
+from harness.stacks.names import is_mix
 from harness.stacks.settings import Context
 
 
@@ -78,9 +79,8 @@ def _paths(project: Project, history: History, request: Request) -> tuple[Path, 
     ]:
         return tuple(declaring)
     for outcome in [] if request.paths else history.outcomes(case=request.case)[-1:]:
-        for base in (project.root, BUILTIN):
-            if (base / outcome.info.path).is_file():
-                return (base / outcome.info.path,)
+        if (stored := case_file(project.root, outcome.info.path)).is_file():
+            return (stored,)
     return request.paths
 
 
@@ -108,14 +108,20 @@ def _pin(stacks: Stacks, request: Request, stored: list[Outcome]) -> Pin:
         raise UsageError("give --stack or --python, not both")
     if request.python:
         return stacks.existing(request.python)
-    # A name that is a path belongs to an environment that may have changed since.
-    named = [outcome.stack.name for outcome in stored if not Path(outcome.stack.name).is_absolute()]
-    if not (spec := request.stack or "".join(named[-1:])):
+    if not (spec := request.stack or default_stack([outcome.stack for outcome in stored])):
         raise UsageError(f"the history has no failure of {request.case}; name a stack with --stack")
     pins = stacks.resolve(spec)
     if len(pins) != 1:
         raise UsageError(f"--stack takes one stack here, and {spec} names {len(pins)}")
     return pins[0]
+
+
+def default_stack(stacks: Sequence[Stack]) -> str | None:
+    """The newest. A bisect's mixes, which no user has, come after all others."""
+    # A name that is a path belongs to an environment that may have changed since.
+    named = [stack for stack in stacks if not Path(stack.name).is_absolute()]
+    named.sort(key=lambda stack: (not is_mix(stack.name), stack.day))
+    return named[-1].name if named else None
 
 
 def _wanted(batch: Batch, request: Request, known: set[tuple[str, str]]) -> list[Planned]:

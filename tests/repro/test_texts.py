@@ -1,5 +1,6 @@
 import re
 import tomllib
+from datetime import date
 
 import pytest
 
@@ -9,6 +10,7 @@ from harness.project import Project
 from harness.records import Stage
 from harness.repro import folder, issue, pins
 from harness.repro.sameness import alike, is_reproduced
+from harness.repro.target import default_stack
 from harness.stacks.model import Package, Wheel
 from tests import factories as make
 from tests.runner.cli import Scratch
@@ -40,6 +42,15 @@ def test_the_range_is_in_stretches_of_the_unedited_case(history):
         (["1.4.0"], "another failure, at lower |"),
         (["1.5.0"], "passes |"),
     ]
+
+
+def test_the_default_stack_is_the_newest_that_a_user_can_have():
+    release = make.stack(day=date(2026, 9, 1))
+    mix = make.stack(name="1.5.1:with:torch:from:1.6.0", lane=None, day=release.day)
+    own = make.stack(name="/work/bin/python", lane=None, day=date(2026, 10, 1))
+    assert default_stack([release, make.nightly(), mix, own]) == "1.6.0"
+    assert default_stack([mix, own]) == mix.name
+    assert default_stack([own]) is None
 
 
 def test_the_issue_names_nobody_and_error_text_stays_text(history, monkeypatch):
