@@ -1,13 +1,28 @@
 """Pieces of text for terminals and Markdown. What comes from code under test stays text."""
 
 import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+_T = TypeVar("_T")
 _CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def counted(count: int, noun: str) -> str:
     plural = noun + "es" if noun.endswith("x") else noun + "s"
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def abridged(items: Sequence[_T], most: int, form: Callable[[_T], str] = str) -> list[str]:
+    """The first few in their `form`, and then a line that counts the rest."""
+    rest = len(items) - most
+    return [*map(form, items[:most]), *[f"and {rest:,} more"] * (rest > 0)]
+
+
+def listed(items: Sequence[_T], most: int, form: Callable[[_T], str] = str) -> str:
+    """The same on one line: `a, b and 3 more`."""
+    lines = abridged(items, most, form)
+    return " ".join([", ".join(lines[:most]), *lines[most:]])
 
 
 def without_controls(text: str) -> str:

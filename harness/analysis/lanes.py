@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from harness.errors import UsageError
 from harness.records import Lane, Stack
+from harness.text import listed
 
 REPOSITORIES = {
     "torch": "pytorch/pytorch",
@@ -68,12 +69,9 @@ def find_stacks(spec: str, stacks: Sequence[Stack]) -> list[Stack]:
         or _with_versions(spec, stacks)
     )
     if not found:
-        names = list(dict.fromkeys(stack.name for stack in stacks))
-        shown = ", ".join(names[-_NAMES_SUGGESTED:]) or "none"
-        more = len(names) - _NAMES_SUGGESTED
-        raise UsageError(
-            f"the history has no stack {spec!r}; it has {shown}{f' and {more} more' * (more > 0)}"
-        )
+        names = list(dict.fromkeys(stack.name for stack in reversed(stacks)))
+        shown = listed(names, _NAMES_SUGGESTED) or "none"
+        raise UsageError(f"the history has no stack {spec!r}; it has {shown}")
     return list({(stack.name, stack.platform): stack for stack in found}.values())
 
 

@@ -10,7 +10,7 @@ from harness.analysis.rows import Cell
 from harness.bisect.findings import Answer, Finding, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
 from harness.records import Failure, Outcome
-from harness.text import code_block, code_span
+from harness.text import code_block, code_span, listed
 
 _MOST_LISTED = 8
 _MOST_TABLES = 10
@@ -57,7 +57,7 @@ def _mark(trail: Trail, stack: str) -> str:
     if not isinstance(found, Outcome):
         return (found or "").partition(":")[0]
     if found.failure:
-        return f"{found.status} at {found.stage} ({fingerprint(found)})"
+        return f"{found.state} ({fingerprint(found)})"
     return found.status
 
 
@@ -87,7 +87,7 @@ def _section(findings: Sequence[Finding]) -> Iterator[str]:
         yield _table([f"{before} with these from {after}", "outcome"], rows)
     for name, outcome in ((before, found.before), (after, found.after)):
         if outcome.failure:
-            yield f"On {name}, {outcome.status} at {outcome.stage}:"
+            yield f"On {name}, {outcome.state}:"
             shown = f"{explain(outcome).cause}\n\n{_innermost_frames(outcome.failure)}"
             yield code_block(shown.strip(), "text")
     yield "To repeat it:"
@@ -158,8 +158,7 @@ def _cells(cells: Iterable[Cell]) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(map(code_span, items[:_MOST_LISTED])) + f" and {more} more" * (more > 0)
+    return listed(items, _MOST_LISTED, code_span)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

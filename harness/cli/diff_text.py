@@ -12,7 +12,7 @@ from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
 from harness.cli.text import brief
 from harness.records import Stack
-from harness.text import code_span, counted
+from harness.text import abridged, code_span, counted
 
 _LISTED = 8
 _TITLES = {
@@ -25,7 +25,7 @@ _TITLES = {
 
 class Plain:
     def __init__(self, everything: bool) -> None:
-        self._limit = None if everything else _LISTED
+        self._everything = everything
 
     def heading(self, text: str) -> list[str]:
         return ["", text]
@@ -58,9 +58,10 @@ class Plain:
         return [*self.heading(title), *lines] if lines else []
 
     def _some(self, texts: list[str], depth: int = 1) -> list[str]:
-        shown = texts[: self._limit]
-        rest = [f"and {len(texts) - len(shown):,} more (--all)"] * (len(shown) < len(texts))
-        return [self.item(text, depth) for text in shown + rest]
+        if not self._everything and len(texts) > _LISTED:
+            texts = abridged(texts, _LISTED)
+            texts[-1] += " (--all)"
+        return [self.item(text, depth) for text in texts]
 
     def _cell(self, cell: Cell) -> str:
         return self.quote(" ".join(cell))

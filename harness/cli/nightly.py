@@ -20,7 +20,7 @@ from harness.nightly.branch import DataBranch
 from harness.project import Project
 from harness.redaction import redact
 from harness.stacks import Stacks
-from harness.text import code_span, counted
+from harness.text import abridged, code_span, counted
 
 command = typer.Typer(no_args_is_help=True, help="The steps of the scheduled job.")
 
@@ -116,8 +116,8 @@ def save(
     problems += [("Refused", refusal) for refusal in delivery.refusals]
     if not (found or jobs):
         problems.append(("No parcel", str(folder)))
-    lines = [f"- {what}: {code_span(_line(text))}" for what, text in problems[:_MOST_PROBLEMS]]
-    lines += [f"- and {len(problems) - len(lines):,} more"] * (len(problems) > len(lines))
+    told = [f"{what}: {code_span(_line(text))}" for what, text in problems]
+    lines = [f"- {line}" for line in abridged(told, _MOST_PROBLEMS)]
     show([f"Added {counted(added, 'file')} to {code_span(branch)}.", "", *lines])
     raise typer.Exit(ExitStatus.INCOMPLETE if problems else ExitStatus.OK)
 

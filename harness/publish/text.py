@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import msgspec
 
@@ -15,7 +16,7 @@ from harness.bisect.text import render
 from harness.publish.causes import Cause
 from harness.records import Outcome, Stack
 from harness.stacks import Pin
-from harness.text import code_block
+from harness.text import abridged, code_block
 
 # GitHub takes 256 characters in a title, and 65,536 in a body or a comment.
 _LONGEST_TITLE, _LONGEST_FINDING, _LONGEST_EXCERPT = 200, 30_000, 8_000
@@ -118,11 +119,6 @@ def _clipped(outcome: Outcome) -> Outcome:
 
 
 def _excerpt(lines: list[str]) -> str:
-    shown: list[str] = []
-    size = 0
-    for line in lines:
-        if (size := size + len(line[:_LONGEST_LINE]) + 1) > _LONGEST_EXCERPT:
-            shown.append(f"and {len(lines) - len(shown):,} more")
-            break
-        shown.append(line[:_LONGEST_LINE])
-    return code_block("\n".join(shown))
+    lines = [line[:_LONGEST_LINE] for line in lines]
+    fitting = sum(size <= _LONGEST_EXCERPT for size in accumulate(len(x) + 1 for x in lines))
+    return code_block("\n".join(abridged(lines, fitting)))

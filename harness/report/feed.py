@@ -11,7 +11,7 @@ from harness.records import Stack
 from harness.report.model import Report, stack_id
 from harness.report.news import News, headline
 from harness.report.words import KINDS
-from harness.text import counted
+from harness.text import counted, listed
 
 _MOST_ENTRIES = 200
 _MOST_CELLS = 20
@@ -39,14 +39,13 @@ def entries(report: Report) -> list[Entry]:
 def _changes(report: Report) -> Iterator[Entry]:
     for column in report.columns.values():
         for group in column.night.groups:
-            cells = [" ".join(cell) for cell in group.cells]
-            listed = ", ".join(cells[:_MOST_CELLS]) + ", ..." * (len(cells) > _MOST_CELLS)
+            cells = listed(group.cells, _MOST_CELLS, " ".join)
             yield _entry(
                 column.stack,
                 group.changes[0].group,
                 min(change.after.created for change in group.changes),
                 f"{KINDS[group.kind].capitalize()} in {column.stack.name}: {headline(group)}",
-                f"{counted(len(cells), 'cell')}, against {group.before.name}: {listed}",
+                f"{counted(len(group.changes), 'cell')}, against {group.before.name}: {cells}",
             )
 
 

@@ -8,7 +8,7 @@ from harness.analysis.rows import Cell
 from harness.report.model import Report, stack_id
 from harness.report.news import News, Standing, headline
 from harness.report.words import KINDS, printable
-from harness.text import code_span, counted
+from harness.text import abridged, code_span, counted, listed
 
 # With these, a lane takes under 100 kB whatever its names are. GitHub allows a step 1 MiB.
 _MOST_ITEMS, _MOST_CELLS, _LONGEST_TEXT = 10, 3, 320
@@ -63,17 +63,14 @@ class _Writer:
         return f"{cells}{accepted}, since {_quote(standing.since.name)}: {cause}"
 
     def _cells(self, cells: Sequence[Cell]) -> str:
-        more = len(cells) - _MOST_CELLS
-        shown = ", ".join(_quote(" ".join(cell)) for cell in cells[:_MOST_CELLS])
-        return shown + f" and {more:,} more" * (more > 0)
+        return listed(cells, _MOST_CELLS, lambda cell: _quote(" ".join(cell)))
 
     def _link(self, text: str, path: str) -> str:
         return f" [{text}]({self._settings.link(path)})" * bool(self._settings.url)
 
 
 def _section(title: str, items: list[str]) -> Iterator[str]:
-    more = len(items) - _MOST_ITEMS
-    if shown := items[:_MOST_ITEMS] + [f"and {more:,} more"] * (more > 0):
+    if shown := abridged(items, _MOST_ITEMS):
         yield f"**{title}**"
         yield "\n".join(f"- {item}" for item in shown)
 

@@ -6,17 +6,23 @@ from typing import Any
 
 from rich.text import Text
 
-from harness.analysis import Thresholds, change, explain, fingerprint
+from harness.analysis import ChangeKind, Thresholds, change, explain, fingerprint
 from harness.errors import ExitStatus
 from harness.records import Status
 from harness.runner.listing import RECIPE_TAG
 from harness.runner.summary import Row, Summary
-from harness.text import counted
+from harness.text import counted, listed
 
 # A longer table shows only the cells that need attention.
 _MOST_ROWS = 120
 _MOST_LISTED = 8
 _MOST_CAUSES = 30
+_CHANGES = {
+    ChangeKind.REGRESSION: "regressed",
+    ChangeKind.FIX: "fixed",
+    ChangeKind.DIFFERENT: "fail differently",
+    ChangeKind.METRIC: "metrics moved",
+}
 _EXIT_REASONS = {
     ExitStatus.FAILURES: "not accepted",
     ExitStatus.USAGE: "with a faulty case",
@@ -133,22 +139,13 @@ def _remarks(rows: Sequence[Row], thresholds: Thresholds) -> Iterator[Text]:
         if row.standing.fixed:
             remarks[f"{stack}: fixed, though known.toml expects a failure"].append(row)
         if outcome.reused_from:
-            remarks[f"{stack}: reused from {outcome.reused_from}, which has equal contents"].append(
-                row
-            )
+            twin = outcome.reused_from
+            remarks[f"{stack}: reused from {twin}, which has equal contents"].append(row)
         if RECIPE_TAG in outcome.info.tags:
             remarks["With the harness's recipe, on the script's model and inputs"].append(row)
         for regression in row.standing.regressions:
             remarks[f"{stack}, against the baseline: {regression}"].append(row)
     yield Text("\n".join(f"{remark}: {_listed(group)}" for remark, group in remarks.items()))
-
-
-_CHANGES = {
-    "regression": "regressed",
-    "fix": "fixed",
-    "different": "fail differently",
-    "metric": "metrics moved",
-}
 
 
 def _totals(summary: Summary) -> Iterator[Text]:
@@ -170,14 +167,12 @@ def _totals(summary: Summary) -> Iterator[Text]:
     reasons = [
         f"{statuses[status]} {why}" for status, why in _EXIT_REASONS.items() if statuses[status]
     ]
-    reasons += ["nothing ran"] * summary.nothing_ran + ["work is missing"] * bool(
-        summary.incomplete
-    )
+    reasons += ["nothing ran"] * summary.nothing_ran
+    reasons += ["work is missing"] * bool(summary.incomplete)
     lines.append(f"Exit status {summary.status:d}" + (f": {', '.join(reasons)}" if reasons else ""))
     yield Text("\n".join(lines))
 
 
 def _listed(rows: Sequence[Row]) -> str:
-    names = list(dict.fromkeys(" ".join(row.result.outcome.cell) for row in rows))
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+    cells = dict.fromkeys(row.result.outcome.cell for row in rows)
+    return listed(list(cells), _MOST_LISTED, " ".join)
