@@ -1,7 +1,6 @@
 """`harness bisect`."""
 
-import sys
-from contextlib import closing, redirect_stdout
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -147,14 +146,12 @@ def _bisect(
 
 
 def _say(line: str) -> None:
-    with redirect_stdout(sys.stderr):
-        show([f"bisect: {line}"])
+    show([f"bisect: {line}"], err=True)
 
 
 def _print(answer: Answer, markdown: Path | None, json: bool) -> None:
     issue = text.render(answer) if answer.stacks else "No new confirmed regression.\n"
-    with redirect_stdout(sys.stderr if json else sys.stdout):
-        show(issue.splitlines())
+    show(issue.splitlines(), err=json)
     if json:
         show_json(answer.document())
     if markdown:

@@ -10,7 +10,7 @@ from harness.analysis.comparison import Comparison
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
-from harness.cli.text import brief
+from harness.cli.stored import brief
 from harness.records import Stack
 from harness.text import abridged, code_span, counted
 

@@ -1,8 +1,6 @@
 """`harness nightly`: the steps of the scheduled job."""
 
-import sys
 import tempfile
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -128,6 +126,5 @@ def _line(text: str) -> str:
 
 
 def _tell(lines: list[str]) -> None:
-    with redirect_stdout(sys.stderr):
-        for line in lines:
-            show([redact(line)])
+    for line in lines:
+        show([redact(line)], err=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-import msgspec
 import tomlkit
 import typer
 
 from harness.cli.options import Json
+from harness.cli.text import show_json
 from harness.errors import HarnessError, UsageError
 from harness.files import write_atomically
 from harness.project import Project
@@ -53,8 +53,7 @@ def command(
         pinning.attempt(pinning.candidate)
     if json:
         errors = [redact(str(error)) for error in pinning.errors]
-        document = {"stacks": list(pinning.pinned.values()), "errors": errors}
-        print(msgspec.json.encode(document).decode())
+        show_json({"stacks": list(pinning.pinned.values()), "errors": errors})
     raise typer.Exit(max((error.status for error in pinning.errors), default=0))
 
 
@@ -104,7 +103,7 @@ class _Pinning:
         tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
         harness = tool.setdefault("harness", tomlkit.table(is_super_table=True))
         harness.setdefault("stacks", tomlkit.table())["matrix"] = names
-        write_atomically(file.resolve(), tomlkit.dumps(document).encode())
+        write_atomically(file, tomlkit.dumps(document).encode())
 
     def _keep(self, pin: Pin) -> None:
         if pin in self.pinned:

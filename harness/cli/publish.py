@@ -2,8 +2,6 @@
 
 import os
 import re
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 from msgspec import Meta
@@ -61,17 +59,16 @@ def command(
     found = causes(lanes, ProjectFailures(project.root))
     tracker = Tracker(github, repository, settings.label)
     done = []
-    with redirect_stdout(sys.stderr if json else sys.stdout):
-        cap = settings.max_new if max_new is None else max_new
-        for step in steps(found, bisections, tracker, cap):
-            number = (step.issue and step.issue.number) if dry_run else step.take(tracker)
-            show(_lines(step, f"{repository}#{number}" if number else "an issue", dry_run))
-            done.append(
-                {"action": step.action, "fingerprint": step.fingerprint, "issue": number}
-                | {"title": step.title, "text": step.text}
-            )
-        if not done:
-            show([f"No issue of {repository} needs a change."])
+    cap = settings.max_new if max_new is None else max_new
+    for step in steps(found, bisections, tracker, cap):
+        number = (step.issue and step.issue.number) if dry_run else step.take(tracker)
+        show(_lines(step, f"{repository}#{number}" if number else "an issue", dry_run), err=json)
+        done.append(
+            {"action": step.action, "fingerprint": step.fingerprint, "issue": number}
+            | {"title": step.title, "text": step.text}
+        )
+    if not done:
+        show([f"No issue of {repository} needs a change."], err=json)
     if json:
         show_json({"repository": repository, "dry_run": dry_run, "actions": done})
 

@@ -1,6 +1,5 @@
 """`harness repro`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from typer import Argument, Option
 
 from harness.analysis import explain
 from harness.cli import options
+from harness.cli.text import show, show_json
 from harness.errors import ExitStatus
 from harness.history import History
 from harness.project import Project
@@ -60,17 +60,17 @@ def command(
         out = out or project.results / "repro" / folder.default_name(outcome)
         reproduction = Reproduction(project, history, bench, outcome, pin, _tell)
         summary = reproduction.write(out, budget if shrink else None)
-    print(_describe(summary, out), file=sys.stderr if json else sys.stdout)
+    show(_describe(summary, out), err=json)
     if json:
-        print(msgspec.json.encode(msgspec.to_builtins(summary) | {"folder": str(out)}).decode())
+        show_json(msgspec.to_builtins(summary) | {"folder": str(out)})
     raise typer.Exit(ExitStatus.OK if summary.verified else ExitStatus.FAILURES)
 
 
 def _tell(text: str) -> None:
-    print(text, file=sys.stderr)
+    show([text], err=True)
 
 
-def _describe(summary: folder.Summary, out: Path) -> str:
+def _describe(summary: folder.Summary, out: Path) -> list[str]:
     lines = [""]
     if summary.operators is not None:
         names = ", ".join(dict.fromkeys(summary.operators))
@@ -86,4 +86,4 @@ def _describe(summary: folder.Summary, out: Path) -> str:
     lines.append(f"Script: {out / 'repro.py'}")
     lines.append(f"Issue:  {out / 'issue.md'}, for {summary.repository}")
     lines.append(f"Title:  {summary.title}")
-    return "\n".join(lines)
+    return lines

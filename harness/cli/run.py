@@ -1,17 +1,16 @@
 """`harness run`."""
 
 import shutil
-import sys
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 from rich.console import Console
 from typer import Option
 
 from harness.cli import options
 from harness.cli.handling import errors_as_messages
+from harness.cli.text import show_json
 from harness.errors import ExitStatus, IncompleteError
 from harness.history import History
 from harness.project import Project
@@ -94,4 +93,4 @@ def _print(summary: Summary, json: bool) -> None:
     console.print()
     console.print(table.render(summary, shutil.get_terminal_size((160, 24)).columns))
     if json:
-        sys.stdout.buffer.write(msgspec.json.encode(summary.document()) + b"\n")
+        show_json(summary.document())

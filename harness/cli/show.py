@@ -13,8 +13,8 @@ from typer import Argument
 from harness.analysis import Verdict, explain, fingerprint, settle
 from harness.analysis.rows import Cell
 from harness.cli import options
-from harness.cli.stored import Stacks, open_history, stacks_named
-from harness.cli.text import brief, show, show_json
+from harness.cli.stored import Stacks, brief, open_history, stacks_named
+from harness.cli.text import show, show_json
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Outcome, Stack

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from harness.cli.options import Json
+from harness.cli.text import show_json
 from harness.errors import IncompleteError, UsageError
 from harness.project import Project
 from harness.stacks import Pin, Stacks
@@ -64,7 +65,7 @@ def command(
             limit = stacks.store.budget if keep_gb is None else int(keep_gb * GB)
             document = _removed(stacks.store, stacks.store.prune(limit), output)
     if json:
-        print(msgspec.json.encode(document).decode())
+        show_json(document)
 
 
 def _list(stacks: Stacks, output: Console) -> object:

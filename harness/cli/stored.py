@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from harness.analysis import find_stacks
+from harness.analysis import explain, find_stacks, fingerprint
 from harness.history import History
 from harness.project import Project
-from harness.records import Stack
+from harness.records import Outcome, Stack
 
 Stacks = Annotated[
     list[str] | None,
@@ -25,3 +25,14 @@ def stacks_named(history: History, specs: Iterable[str]) -> list[Stack]:
     stored = history.stacks()
     keys = {stack.key for spec in specs for stack in find_stacks(spec, stored)}
     return [stack for stack in stored if stack.key in keys]
+
+
+def brief(outcome: Outcome) -> dict[str, Any]:
+    """For JSON."""
+    return {
+        "stack": outcome.stack.name,
+        "status": outcome.status,
+        "stage": outcome.stage,
+        "fingerprint": fingerprint(outcome),
+        "message": explain(outcome).cause or None,
+    }
