@@ -5,8 +5,9 @@ from harness.analysis.changes import Change, ChangeKind, Reading, change, readin
 from harness.analysis.explanations import Explanation, cause_of, explain
 from harness.analysis.fingerprints import fingerprint, same_failure, signature, signature_of
 from harness.analysis.known import KnownFailure, KnownFailures, ProjectFailures, known_files
-from harness.analysis.lanes import changed_packages, compare_links, find_stacks
-from harness.analysis.metrics import MetricRegression, Thresholds, metric_regressions
+from harness.analysis.lanes import changed_packages, compare_links
+from harness.analysis.lookup import find_stacks
+from harness.analysis.metrics import Thresholds, metric_regressions
 from harness.analysis.sweep import timelines
 from harness.analysis.timeline import Timeline
 from harness.analysis.verdicts import Verdict, settle, settle_cells
@@ -18,7 +19,6 @@ __all__ = [
     "Explanation",
     "KnownFailure",
     "KnownFailures",
-    "MetricRegression",
     "ProjectFailures",
     "Reading",
     "Thresholds",

@@ -8,7 +8,7 @@ from harness.analysis.fingerprints import fingerprint, same_failure, stage_famil
 from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds, metric_regressions
 from harness.records import Outcome, Stage, Status
 
-_PROGRESS = {stage: list(Stage).index(stage_family(stage)) for stage in Stage}
+PROGRESS = {stage: list(Stage).index(stage_family(stage)) for stage in Stage}
 
 
 class ChangeKind(StrEnum):
@@ -74,7 +74,7 @@ def change(
 
 def got_past(success: Outcome, stage: Stage) -> bool:
     """A program that was only lowered says nothing about loading or running it."""
-    return success.status == Status.PASSED or _PROGRESS[stage] <= _PROGRESS[Stage.SERIALIZE]
+    return success.status == Status.PASSED or PROGRESS[stage] <= PROGRESS[Stage.SERIALIZE]
 
 
 def _same_reach(success: Outcome, failure: Outcome) -> bool:
@@ -93,7 +93,7 @@ def _between_failures(before: Outcome, after: Outcome) -> Change | None:
     # The stage in which time runs out depends on the machine.
     if same_failure(before, after) or before.status == after.status == Status.TIMEOUT:
         return None
-    if _PROGRESS[after.stage] < _PROGRESS[before.stage]:
+    if PROGRESS[after.stage] < PROGRESS[before.stage]:
         return _with_cause(ChangeKind.REGRESSION, before, after)
     return _with_cause(ChangeKind.DIFFERENT, before, after)
 

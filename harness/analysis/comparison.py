@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.analysis.changes import Reading, change, reading
+from harness.analysis.changes import change
 from harness.analysis.coverage import Coverage, coverage
 from harness.analysis.groups import ChangeGroup, group_changes
 from harness.analysis.lanes import predecessors
@@ -64,8 +64,7 @@ def _verdicts(old: list[Outcome], new: list[Outcome]) -> tuple[Verdict, Verdict]
             pair = settle(earlier), settle(o for o in new if o.info.same_series(run.info))
             if pair[0].flaky or pair[1].flaky:
                 return "flaky"
-            silent = Reading.NOTHING in (reading(pair[0].outcome), reading(pair[1].outcome))
-            return "no verdict" if silent else pair
+            return pair if pair[0].counts and pair[1].counts else "no verdict"
     return "edited"
 
 

@@ -44,7 +44,6 @@ class FailureHistory:
 
     fingerprint: str
     example: Outcome
-    first_seen: Stack
     last_seen: Stack
     # Every cell that ever had it; and those whose latest verdict it is, however old that is.
     cells: list[Cell]
@@ -113,7 +112,6 @@ class Timeline:
         return FailureHistory(
             cause,
             newest.verdict.outcome,
-            self.stacks[min(span.first for span in spans)],
             self.stacks[newest.last],
             sorted(latest),
             sorted(cell for cell, span in latest.items() if self.tracks[cell].basis is span),

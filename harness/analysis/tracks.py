@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isnan, nan
 
-from harness.analysis.changes import Reading, reading
 from harness.analysis.fingerprints import fingerprint
 from harness.analysis.metrics import Thresholds
 from harness.analysis.rows import Cell
@@ -26,8 +25,7 @@ class Span:
 
     @property
     def counts(self) -> bool:
-        """Whether it says something about its stacks."""
-        return not self.verdict.flaky and reading(self.verdict.outcome) != Reading.NOTHING
+        return self.verdict.counts
 
 
 class Track:

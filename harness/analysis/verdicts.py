@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from harness.analysis.changes import Reading, reading
 from harness.analysis.fingerprints import fingerprint
 from harness.analysis.rows import Cell
 from harness.records import Outcome, Status
@@ -17,6 +18,11 @@ class Verdict:
     confirmed: bool = False
     # A fork contradicts an earlier run, and no fresh process has decided between them yet.
     disputed: bool = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether it says something about its stack."""
+        return not self.flaky and reading(self.outcome) != Reading.NOTHING
 
 
 def settle(outcomes: Iterable[Outcome]) -> Verdict:

@@ -19,7 +19,7 @@ _TEXT_COLUMNS = slice(13, 19)
 _decode_info = msgspec.json.Decoder(CaseInfo).decode
 _decode_failure = msgspec.json.Decoder(Failure).decode
 _decode_details: Callable[[str], Any] = msgspec.json.Decoder(Details).decode
-_decode_seconds = msgspec.json.Decoder(dict[str, float]).decode
+decode_seconds = msgspec.json.Decoder(dict[str, float]).decode
 
 
 def among(column: ColumnElement[Any], values: Iterable[object]) -> ColumnElement[bool]:
@@ -62,7 +62,7 @@ def outcomes_of(
         rest = asdict(_decode_details(texts[details]))
         rest["metrics"] = replace(
             rest["metrics"],
-            seconds=_decode_seconds(seconds),
+            seconds=decode_seconds(seconds),
             peak_memory=peak_memory,
             max_error=max_error,
             sqnr=sqnr,

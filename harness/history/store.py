@@ -17,14 +17,15 @@ from harness.analysis.rows import Cell, Row
 from harness.history import schema
 from harness.history.database import Database
 from harness.history.layout import from_microseconds, to_microseconds
-from harness.history.reader import STAGES, STATUSES, among, fetch, outcomes_of
+from harness.history.reader import STAGES, STATUSES, among, decode_seconds, fetch, outcomes_of
 from harness.history.writer import Ids, Writer
 from harness.records import Outcome, Run, Stack, Status
 
 # Several full nights, however many small runs lie between them.
 _ROWS_FOR_DURATIONS = 30_000
+# Their times say nothing about a cell.
+_IDLE = (Status.SKIPPED.value, Status.ERROR.value)
 _decode_stack = msgspec.json.Decoder(Stack).decode
-_decode_seconds = msgspec.json.Decoder(dict[str, float]).decode
 
 
 class History:
@@ -191,10 +192,10 @@ class History:
             query = select(table.cell_id, table.stage_seconds).where(
                 among(table.stack_id, _stacks_by_id(connection, stack)),
                 table.reused_from.is_(None),
-                table.status.not_in([Status.SKIPPED.value, Status.ERROR.value]),
+                table.status.not_in(_IDLE),
             )
             rows = fetch(connection, query.order_by(table.seconds.desc()))
-        return {self._cells[cell]: _decode_seconds(seconds) for cell, seconds in rows}
+        return {self._cells[cell]: decode_seconds(seconds) for cell, seconds in rows}
 
     def durations(self, before: datetime) -> dict[Cell, float]:
         """Seconds per cell on the newest stack that ran it, from outcomes made before that time.
@@ -202,9 +203,9 @@ class History:
         Nothing stored later, and no order of storing, changes the answer: shards rely on that.
         """
         table = schema.outcomes.c
-        idle = [Status.SKIPPED, Status.ERROR]
         # The shortest of a cell's runs is the one least disturbed.
         query = select(table.cell_id, func.min(table.seconds)).group_by(table.cell_id)
+        query = query.where(table.status.not_in(_IDLE))
         query = query.where(table.created < to_microseconds(before), table.seconds > 0)
         durations: dict[Cell, float] = {}
         read = 0
@@ -212,8 +213,9 @@ class History:
             self._learn_cells(connection)
             stacks = _stacks_by_id(connection, None)
             for id_ in sorted(stacks, key=lambda i: (stacks[i].day, stacks[i].key), reverse=True):
-                own = query.where(table.stack_id == id_, table.status.not_in(idle))
-                for cell, seconds in fetch(connection, own) if read < _ROWS_FOR_DURATIONS else ():
+                if read >= _ROWS_FOR_DURATIONS:
+                    break
+                for cell, seconds in fetch(connection, query.where(table.stack_id == id_)):
                     durations.setdefault(self._cells[cell], seconds)
                     read += 1
         return durations

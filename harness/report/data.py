@@ -5,8 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from harness.analysis import explain, reading
-from harness.analysis.changes import got_past
-from harness.analysis.fingerprints import stage_family
+from harness.analysis.changes import PROGRESS, got_past
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
 from harness.analysis.verdicts import Verdict
@@ -126,7 +125,7 @@ class _States:
                     "short": mark.short,
                     "cause": explain(outcome).cause,
                     "reading": says,
-                    "progress": list(Stage).index(stage_family(outcome.stage)),
+                    "progress": PROGRESS[outcome.stage],
                     "loaded": got_past(outcome, Stage.LOAD)
                     if outcome.status.is_success
                     else outcome.stage in (Stage.LOAD, Stage.RUN, Stage.COMPARE),

@@ -11,7 +11,7 @@ import msgspec
 from filelock import FileLock
 
 from harness.errors import UsageError
-from harness.files import replacing
+from harness.files import write_atomically
 from harness.records import Record
 
 # Holds the list of the site's files, the lock, and the draft while there is one.
@@ -92,5 +92,4 @@ def _read(manifest: Path) -> set[str]:
 
 
 def _write(manifest: Path, names: Iterable[str]) -> None:
-    with replacing(manifest) as draft:
-        draft.write_bytes(msgspec.json.encode(_Manifest(sorted(names))))
+    write_atomically(manifest, msgspec.json.encode(_Manifest(sorted(names))))

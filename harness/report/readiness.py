@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from harness.analysis import ChangeKind, Reading, change, reading
+from harness.analysis import ChangeKind, change
 from harness.analysis.groups import ChangeGroup, group_changes
 from harness.analysis.lanes import public_version
 from harness.records import Lane
@@ -84,15 +84,10 @@ def _baseline(report: Report, column: Column) -> Column | None:
 def _judge(report: Report, column: Column, baseline: Column) -> Candidate:
     regressions, compared, untested = [], 0, 0
     for before in baseline.verdicts():
-        if before.flaky or reading(before.outcome) == Reading.NOTHING:
+        if not before.counts:
             continue
         after = column.verdict(before.outcome.cell)
-        if (
-            not after
-            or after.flaky
-            or reading(after.outcome) == Reading.NOTHING
-            or not after.outcome.info.same_series(before.outcome.info)
-        ):
+        if not (after and after.counts and after.outcome.info.same_series(before.outcome.info)):
             untested += 1
             continue
         compared += 1

@@ -13,11 +13,11 @@ from harness.analysis.rows import Cell
 from harness.records import Stack
 from harness.report import words
 from harness.report.cases import delegated_share
-from harness.report.failures import passages
 from harness.report.marks import SYMBOLS, Mark, mark_of
 from harness.report.model import Column, Report, stack_id
 from harness.report.news import headline, ranked
 from harness.report.rates import judged
+from harness.report.tracebacks import passages
 from harness.text import counted
 
 # Neither HTML nor XML allows them, even escaped.

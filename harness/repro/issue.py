@@ -182,7 +182,7 @@ def _error(outcome: Outcome) -> str:
         text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
     # The runtime gives its reasons to its log, and only a code to the exception.
     logged = wording.native_lines(failure.log) if failure.kind != "Mismatch" else []
-    log = [f"[{file}] {line}"[:500] for file, line in logged if "cpuinfo" not in file]
+    log = [f"[{file}] {line}"[:500] for file, line in logged]
     return code_block("\n".join([*log[-_LOG_LINES:], text]))
 
 

@@ -8,6 +8,8 @@ from harness.analysis import fingerprint, signature_of
 from harness.analysis.fingerprints import Signature, much_worse
 from harness.records import Failure, Outcome
 
+# The output and the call that the message of a wrong result names.
+PLACE = re.compile(r" in output (.*?) of call (\d+)")
 _HARNESS = re.compile(r"got (\S+), expected ([^\s,]+)")
 _TORCH = re.compile(r"(?:Greatest a|A)bsolute difference: (\S+)")
 # What `torch.testing.assert_close` says, and the harness's words for it. The first found applies.

@@ -1,6 +1,5 @@
 """Reduces a case's exported graph to the fewest operators that fail in the same way."""
 
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,10 +11,9 @@ from harness.records import Outcome, Stage
 from harness.repro.bench import Bench
 from harness.repro.facts import Unwritable
 from harness.repro.graph import Node, Part, Writer
-from harness.repro.sameness import alike
+from harness.repro.sameness import PLACE, alike
 from harness.repro.search import reductions
 
-_PLACE = re.compile(r" in output (.*?) of call (\d+)")
 # A candidate may take this many times what the whole case took, plus the seconds below.
 _SLOWDOWN, _SLACK = 3, 20
 # How many nodes of an operator that the error names are tried alone before searching.
@@ -54,7 +52,7 @@ class Shrinker:
         self._bench, self._original, self._tell = bench, original, tell
         assert original.failure is not None
         self._place = (
-            _PLACE.search(original.failure.message) if original.stage is Stage.COMPARE else None
+            PLACE.search(original.failure.message) if original.stage is Stage.COMPARE else None
         )
         self._data = bench.folder()
         self._graph = bench.record(int(self._place[2]) - 1 if self._place else None, self._data)
@@ -110,7 +108,7 @@ class Shrinker:
         behind = self._ordered(graph.behind(wrong)) if wrong else graph.operators
         exposed = self._attempt(Part(behind, exposed=True), keep=False)
         failure = exposed and exposed.outcome.failure
-        if not (exposed and failure and (place := _PLACE.search(failure.message))):
+        if not (exposed and failure and (place := PLACE.search(failure.message))):
             return None
         nearest = graph.behind(exposed.outputs[int(place[1])]) if place[1].isdigit() else []
         if not nearest:

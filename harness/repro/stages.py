@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from harness.records import Outcome, Stage
 from harness.repro.facts import Facts, MadeCall, Unwritable
+from harness.repro.sameness import PLACE
 
-_PLACE = re.compile(r" in output (.*?) of call \d+")
 _COUNT = re.compile(r"wrong structure: \d+ outputs, expected (\d+)")
 
 
@@ -211,7 +211,7 @@ class Stages:
 
     @property
     def _path(self) -> str:
-        found = _PLACE.search(self.outcome.failure.message if self.outcome.failure else "")
+        found = PLACE.search(self.outcome.failure.message if self.outcome.failure else "")
         return found[1] if found and self.outcome.stage is Stage.COMPARE else ""
 
     def _each_call(self, *body: str, copy_as: str = "own") -> list[str]:

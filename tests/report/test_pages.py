@@ -10,10 +10,10 @@ from harness.records import Lane, Metrics, Status
 from harness.report import words
 from harness.report.cases import case_pages
 from harness.report.charts import Series, chart
-from harness.report.failures import passages
 from harness.report.feed import badge, entries
 from harness.report.news import News
 from harness.report.readiness import readiness
+from harness.report.tracebacks import passages
 from tests import factories as make
 from tests.report.histories import HOSTILE, NEW, NIGHTS, OLD, TRACEBACK, Page, fusion, read, render
 
