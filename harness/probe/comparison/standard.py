@@ -44,7 +44,7 @@ class Finding:
     @property
     def could_fail(self) -> bool:
         """Whether a program that wrote zeros would have been caught."""
-        telling = self.expected.isfinite() & (self.expected.double().abs() > self.allowed)
+        telling = self.expected.double().abs() > self.allowed
         return bool((self.counted & telling).any())
 
 

@@ -31,7 +31,7 @@ def for_rounding(
     largest = _largest(expected[ordinary])
     if exact is None:
         return float(epsilon**0.75 * largest)
-    # A limit of the dtype, as from `finfo` or `nan_to_num`, is another number in float64.
+    # A limit of the dtype, as from `finfo`, is another number in a model cast to float64.
     ordinary &= exact.abs() < _HUGE
     error, exact = _finite(rounded - exact).abs()[ordinary], exact[ordinary]
     # The final rounding of a large element says nothing about the small ones.

@@ -84,6 +84,41 @@ def scattered(x):
     return torch.zeros(3).scatter(0, torch.tensor([0, 0, 1]), x[:3])
 
 
+def rms(x, eps):
+    return x * (x.square().mean() + eps).rsqrt()
+
+
+def own_rms(x):
+    return rms(x, torch.finfo(x.dtype).eps)
+
+
+def default_rms(x):
+    return functional.rms_norm(x, x.shape)
+
+
+def in_a_branch(function):
+    return lambda x: torch.cond(x.abs().sum() > 0, function, torch.neg, (x,))
+
+
+def through_state(x):
+    """Noise has to survive views, writes in place and complex numbers."""
+    state = x.new_zeros(2, 64)
+    state[1].add_(deep(x))
+    turned = torch.view_as_complex(state.view(64, 2)).conj() * 1j
+    return deep(torch.view_as_real(turned).flatten()[64:].nan_to_num_())
+
+
+@torch.inference_mode()
+def reshaped(x):
+    return deep(x).view(8, 8).T.reshape(64)
+
+
+def low_bits_cleared(x):
+    x = x * 2
+    x.view(torch.int32).bitwise_and_(-(2**16))
+    return x + 1
+
+
 X = torch.randn(64)
 WEIGHTS = torch.randn(20, 64, 64) / 8
 TAIL = torch.linspace(-3.5, -2, 32)
@@ -91,6 +126,9 @@ TIED = torch.tensor([5.0, 1.0, 9.0, 5.0, 5.0, 0.0])
 MASK = (torch.arange(64) >= 16) * 1e4
 LOWEST = torch.finfo(torch.float32).min
 BIG = torch.tensor([2**60 + 1])
+# Small enough for an epsilon to matter.
+FAINT = X * 1e-3
+SINGULAR = torch.diag(torch.tensor([1, 0.5, 1e-9]))
 
 pair("right_same", torch.sin, torch.sin, X)
 pair("right_other_formula", functional.gelu, lambda x: x * (1 + (x / 2**0.5).erf()) / 2, TAIL)
@@ -106,9 +144,15 @@ pair(
     lambda x: (deep(x) * (1 + 1e-6)).half().float(),
     X.expand(64, 64) * X[:, None],
 )
+pair("right_infinite", lambda x: x / 0, lambda x: x / 0, X)
 pair("right_nan", torch.log, torch.log, X)
 pair("right_container", lambda x: OrderedDict(a=x, b=[x]), lambda x: {"b": (x,), "a": x}, X)
 pair("right_chosen", tanh_gelu, functional.gelu, TAIL, tolerance=Tolerance(atol=1e-3))
+pair("right_default_eps", default_rms, lambda x: rms(x.double(), 2**-23).float(), FAINT)
+pair("right_deep_eps", lambda x: deep(own_rms(x)), lambda x: deep(own_rms(x).double()).float(), X)
+pair("right_through_state", through_state, lambda x: through_state(x.double()).float(), X)
+pair("right_inference_mode", reshaped, lambda x: reshaped(x.double()).float(), X)
+pair("right_in_a_branch", in_a_branch(deep), lambda x: deep(x.double()).float(), X)
 
 pair("free_random", lambda x: x + torch.rand(64), lambda x: x + torch.rand(64), X)
 pair("free_coin", lambda x: torch.rand(64) < 0.99, lambda x: torch.rand(64) < 0.5, X)
@@ -163,6 +207,22 @@ pair(
     lambda x: x.topk(3)[0].flip(0),
     X.view(2, 32),
 )
+pair("wrong_default_eps", default_rms, lambda x: rms(x, 1e-6), FAINT)
+pair("wrong_no_eps", default_rms, lambda x: rms(x, 0), FAINT)
+pair("wrong_finfo_eps", own_rms, lambda x: rms(x, 1e-6), FAINT)
+pair("wrong_eps_bf16", own_rms, lambda x: rms(x, 1e-6), (X / 10).bfloat16())
+pair(
+    "wrong_eps_fp16_flow",
+    lambda x: x + torch.finfo(x.dtype).eps * 1e6,
+    torch.clone,
+    X,
+    precision="float16",
+)
+pair("wrong_eps_in_a_branch", in_a_branch(default_rms), lambda x: rms(x, 1e-6), FAINT)
+pair("wrong_dtype_branch", lambda x: x * (2 if x.dtype == torch.float32 else 3), lambda x: x * 3, X)
+pair("wrong_default_limit", lambda x: (x / 0).nan_to_num().abs().log(), torch.ones_like, X)
+pair("wrong_default_cutoff", lambda x: torch.linalg.pinv(x).sum(), torch.sum, SINGULAR)
+pair("wrong_beside_bit_cast", low_bits_cleared, lambda x: x * 2 + 1, X)
 pair("nan_for_random", lambda x: x + torch.rand(64), lambda x: x * torch.nan, X)
 pair("nan_lost", torch.log, lambda x: x.log().nan_to_num(), X)
 pair("nan_gained", torch.sin, lambda x: with_element(x.sin(), 3, float("nan")), X)
