@@ -17,6 +17,7 @@ from harness.digests import digest
 from harness.errors import UsageError
 from harness.project import BUILTIN
 from harness.records import CaseInfo, Stack
+from harness.redaction import redact
 from harness.runner import source
 from harness.runner.casefile import CaseFile, Declaration
 from harness.runner.flows import FlowInfo
@@ -128,6 +129,8 @@ def digests_of(read: Iterable[Path], case_file: Path) -> dict[str, str]:
     return {
         os.path.relpath(path, case_file.parent): source.file_digest(path)
         for path in sorted(set(read) - {case_file})
+        # A case may test whether a secret is the name of a file.
+        if os.path.lexists(path) or redact(str(path)) == str(path)
     }
 
 

@@ -11,6 +11,8 @@ from harness.digests import digest
 from harness.errors import UsageError
 
 _LARGEST_SOURCE = 20_000_000
+# Running the cases leaves these in folders that a case may list.
+_BYPRODUCTS = {"__pycache__", ".pytest_cache"}
 _Definition = ast.FunctionDef | ast.ClassDef
 # With any of these, code can reach a definition without naming it.
 _REFLECTION = {"globals", "locals", "vars", "eval", "exec", "modules", "__subclasses__"}
@@ -104,8 +106,13 @@ def strings_in(tree: ast.AST) -> Collection[str]:
 
 
 def file_digest(path: Path) -> str:
-    """Of a file's contents, a folder's names, or the absence of either."""
+    """Of a file's contents, a folder's names, or the absence of either.
+
+    `folder/?` stands for a folder that was only tested for.
+    """
     try:
+        if path.name == "?" and path.parent.is_dir():
+            return "folder"
         status = path.stat()
         return _digest_of(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
     except OSError:
@@ -115,7 +122,7 @@ def file_digest(path: Path) -> str:
 @functools.lru_cache(maxsize=4096)
 def _digest_of(path: Path, *_version: int) -> str:
     if path.is_dir():
-        return digest(sorted(child.name for child in path.iterdir()))
+        return digest(sorted({child.name for child in path.iterdir()} - _BYPRODUCTS))
     if not path.is_file():
         return "special"
     if path.suffix == ".py":

@@ -1,5 +1,7 @@
 """An outcome is reused only while all that went into it is unchanged."""
 
+import shutil
+
 import pytest
 
 from tests.runner.cli import NEWEST, OLDER
@@ -62,6 +64,92 @@ def test_each_input_of_a_case_is_part_of_its_key(scratch):
     assert cached_with("2") == {"imports", "reads", "variable", "requires", "untouched"}
     assert cached_with("3") == {"untouched"}
     assert (scratch.root / "ran.log").read_text() == "ran\n"
+
+
+LOOKS = """
+import glob, shutil, sqlite3
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+KIND = "safe" + "tensors"
+
+def native(path):
+    import ctypes
+    libc = ctypes.CDLL(None)
+    libc.close(libc.open(path.encode(), 0))
+
+def checkpoint():
+    from safetensors.torch import load_file
+    return load_file(f"data/weights.{KIND}")
+
+def library():
+    import filecmp
+    return filecmp.cmpfiles("data", "data", ["a"])
+
+LOOKS = {
+    "exists": lambda: (HERE / "new.flag").exists(),
+    "isfile": lambda: os.path.isfile("data/gone"),
+    "access": lambda: os.access("cases/new.flag", os.R_OK),
+    "size": lambda: os.path.getsize("data/a"),
+    "folder_gone": lambda: os.path.isdir("empty"),
+    "listdir": lambda: os.listdir(HERE),
+    "glob": lambda: glob.glob("*.flag"),
+    "glob_of_absent": lambda: list(Path("later").glob("*")),
+    "native_path": lambda: native(str(HERE.parent / "data" / "a")),
+    "native_join": lambda: native(os.path.join("data", "a")),
+    "sqlite": lambda: sqlite3.connect("data/a").close(),
+    "library": library,
+    "checkpoint": checkpoint,
+    "same_texts": lambda: list(map(os.path.exists, ["x" * 999, "\\0", "ftp://me:hunter2@host"])),
+    "same_secret": lambda: os.path.exists(os.environ["MY_TOKEN"]),
+    "same_folder": lambda: os.path.isdir("data"),
+    "same_files": lambda: (Path("data/b").exists(), Path("never").exists(), shutil.which("x")),
+}
+
+def joining(x):
+    return x * len(os.path.join("data", "b"))
+
+def build(look):
+    look()
+    return Case(Apply(torch.neg), (torch.ones(2),))
+
+for name, look in LOOKS.items():
+    requires = ["safetensors"] * (look is checkpoint)
+    case(name=name, flows=["portable"], requires=requires, env=["MY_TOKEN"])(
+        lambda look=look: build(look)
+    )
+
+@case(flows=["portable"])
+def same_strict():
+    return Case(Apply(joining), (torch.ones(2),), strict=True)
+"""
+
+
+def test_files_that_are_tested_for_or_read_natively_are_inputs(scratch):
+    def checkpoint(value):
+        header = b'{"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}'
+        content = len(header).to_bytes(8, "little") + header + bytes([value])
+        (scratch.root / "data/weights.safetensors").write_bytes(content)
+
+    def run_again():
+        ran = scratch.run("-n", "1", MY_TOKEN="hunter2hunter2")
+        assert ran.code == 0, ran.err
+        return {outcome["case"] for outcome in ran.outcomes if not outcome["cached"]}
+
+    scratch.cases("looks", LOOKS)
+    for name in ("data/a", "data/b", "data/gone", "empty/only"):
+        scratch.write(name, "")
+    checkpoint(1)
+    cases = run_again()
+    assert run_again() == set()
+
+    for name in ("data/a", "cases/new.flag", "new.flag", "later/file"):
+        scratch.write(name, "new")
+    checkpoint(2)
+    (scratch.root / "data/gone").unlink()
+    shutil.rmtree(scratch.root / "empty")
+    assert run_again() == {case for case in cases if not case.startswith("same_")}
+    assert not [path for o in scratch.stored() for path in o.info.files if "hunter2" in path]
 
 
 CHANGES = """
