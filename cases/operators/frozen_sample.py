@@ -5,6 +5,7 @@ A value is a JSON scalar, a list, or an object with one of the keys `tensor`, `t
 """
 
 import functools
+import itertools
 import math
 import random
 
@@ -23,6 +24,9 @@ def build_tensor(spec):
         values = [low + (high - low) * draw() for _ in range(math.prod(spec["shape"]))]
     else:
         values = decode(spec["values"], build_tensor)
+    if planted := spec.get("planted"):
+        fill = itertools.cycle(decode(planted["values"], build_tensor))
+        values = [value if i % planted["step"] else next(fill) for i, value in enumerate(values)]
     tensor = torch.tensor(values, dtype=getattr(torch, spec["tensor"])).reshape(spec["shape"])
     if "dim_order" in spec:
         laid_out = torch.empty_permuted(spec["shape"], spec["dim_order"], dtype=tensor.dtype)

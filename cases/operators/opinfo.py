@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 
 from frozen_sample import model_and_inputs
+from telling import mended
 
 from harness import Case, case
 
@@ -23,5 +24,7 @@ header, *lines = Path(__file__).with_name("samples.jsonl").read_text("utf-8").sp
 if json.loads(header)["format"] != FORMAT:
     raise ValueError(f"samples.jsonl is not in format {FORMAT}")
 for line in lines:
-    sample = json.loads(line)
-    case(name=sample["name"], identity=line)(functools.partial(build, sample))
+    frozen = json.loads(line)
+    sample = mended(frozen)
+    identity = line if sample is frozen else json.dumps(sample)
+    case(name=sample["name"], identity=identity)(functools.partial(build, sample))

@@ -61,3 +61,14 @@ def test_frozen_samples_replay(tmp_path):
 
     assert [outcome["status"] for outcome in outcomes] == ["passed", "passed"]
     assert status == 0
+
+
+@pytest.mark.stack
+def test_samples_that_could_not_fail_are_mended(tmp_path):
+    names = ["op_isnan[float16]", "op_eq[float32-zero-dim]", "op_prod[int64]", "op_log[bool]"]
+
+    _, outcomes = run(
+        tmp_path, CASES / "operators" / "opinfo.py", "-k", " or ".join(names), "--flow", "portable"
+    )
+
+    assert [(o["status"], o["vacuous"]) for o in outcomes] == [("passed", False)] * len(names)

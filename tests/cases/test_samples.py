@@ -41,3 +41,9 @@ def test_the_kinds_of_call_that_broke_in_the_past_are_there():
     assert left["shape"] != right["shape"]
     downscale = BY_NAME["op_aten_upsample_bilinear2d_aa[float32]"]
     assert 4 * downscale["kwargs"]["output_size"]["tuple"][1] < downscale["args"][0]["shape"][3]
+
+
+def test_every_sample_that_is_replaced_by_name_is_there():
+    named = re.findall(r'(?<!f)"(op_[^"]+)"', FILE.with_name("telling.py").read_text("utf-8"))
+    assert named
+    assert set(named) <= BY_NAME.keys()
