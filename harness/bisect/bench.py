@@ -1,7 +1,7 @@
 """The ways in which a bisect runs cells, on top of the engine."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
@@ -47,29 +47,23 @@ class Bench:
             batch.site = ahead.site
         self.close()
         with closing(batch.site), self._progress.stack(pin.name, fresh=False) as shown:
+            if batch.prepare_in_background() and following:
+                self._prepare(*following, batch)
             if tasks := batch.tasks():
                 # Imported late: a bisect that history answers does without pytest.
                 from harness.runner.dispatch import run_tasks
 
-                if following:
-                    self._prepare(*following, batch)
                 shown.expect(len(tasks), known=len(batch.result.results))
                 run_tasks(batch, tasks, self._workers, shown.add)
-                _repeat_failures(batch, tasks)
+                self._repeat_failures(batch, tasks)
         return batch.result
 
     def run_fresh(self, wanted: Mapping[Pin, Collection[Cell]]) -> dict[Pin, StackResult]:
         """Each cell in a process of its own, and the stacks side by side."""
         self.close()
         batches = {pin: self._engine.batch(pin, cells, fresh=True) for pin, cells in wanted.items()}
-        # The sites close first, which ends the threads' waiting if the user interrupts.
-        with ThreadPoolExecutor(self._workers) as pool, ExitStack() as sites:
-            running = []
-            for batch in batches.values():
-                sites.callback(batch.site.close)
-                running += [(batch, p, pool.submit(_perform, task)) for p, task in batch.tasks()]
-            for batch, planned, report in running:
-                batch.record(planned, report.result())
+        jobs = ((batch, *job) for batch in batches.values() for job in batch.tasks())
+        self._side_by_side(jobs, batches.values())
         return {pin: batch.result for pin, batch in batches.items()}
 
     def close(self) -> None:
@@ -79,31 +73,46 @@ class Bench:
     def _prepare(self, pin: Pin, cells: Cells, current: Batch) -> None:
         # Its faults are reported if its turn comes.
         with suppress(HarnessError):
-            batch = self._engine.batch(pin, cells)
-            contents = batch.site.stack.content_key
-            if contents is None or contents != current.site.stack.content_key:
+            if not (batch := self._engine.batch(pin, cells)).is_twin_of(current):
                 self._ahead[pin] = batch
                 batch.prepare_in_background()
 
+    def _repeat_failures(self, batch: Batch, tasks: Sequence[tuple[Planned, Task]]) -> None:
+        results = dict(batch.result.results)
+        jobs = [(batch, *job) for job in _repeats(tasks, results)]
+        for again in (result.outcome for result in self._side_by_side(jobs, [batch])):
+            first = results[again.cell]
+            says_something = again.status.is_success or again.status.is_failure
+            if says_something and differ(first.outcome, again):
+                results[again.cell] = dataclasses.replace(first, flaky=True)
+        batch.result.results = results
 
-def _repeat_failures(batch: Batch, tasks: Sequence[tuple[Planned, Task]]) -> None:
-    results = batch.result.results
+    def _side_by_side(
+        self, jobs: Iterable[tuple[Batch, Planned, Task]], batches: Iterable[Batch]
+    ) -> list[Result]:
+        """Run and record the jobs, and close the batches' sites."""
+        # The sites close first, which ends the threads' waiting if the user interrupts.
+        with ThreadPoolExecutor(self._workers) as pool, ExitStack() as sites:
+            for batch in batches:
+                sites.callback(batch.site.close)
+            running = [(batch, p, pool.submit(_perform, task)) for batch, p, task in jobs]
+            return [batch.record(planned, report.result()) for batch, planned, report in running]
+
+
+def _repeats(
+    tasks: Sequence[tuple[Planned, Task]], results: Mapping[Cell, Result]
+) -> Iterator[tuple[Planned, Task]]:
+    """The quickest cell of each failure, several times."""
     repeated: set[str | None] = set()
     seconds_left: float = _SECONDS_FOR_REPEATS
     for planned, task in sorted(tasks, key=lambda pair: duration(results[pair[0].cell.name])):
         first = results[planned.cell.name]
-        if not first.outcome.status.is_failure or fingerprint(first.outcome) in repeated:
-            continue
-        repeated.add(fingerprint(first.outcome))
-        for _ in range(_REPEATS):
-            if (seconds_left := seconds_left - duration(first)) < 0:
-                return
-            again = batch.record(planned, _perform(task)).outcome
-            varies = again.status.is_success or again.status.is_failure
-            varies = varies and differ(first.outcome, again)
-            results[planned.cell.name] = dataclasses.replace(first, flaky=first.flaky or varies)
-            if varies:
-                break
+        if first.outcome.status.is_failure and fingerprint(first.outcome) not in repeated:
+            repeated.add(fingerprint(first.outcome))
+            for _ in range(_REPEATS):
+                if (seconds_left := seconds_left - duration(first)) < 0:
+                    return
+                yield planned, task
 
 
 def duration(result: Result) -> float:

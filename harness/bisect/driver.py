@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from harness.analysis import Reading, Thresholds, change, explain, reading
 from harness.analysis.rows import Cell
@@ -74,7 +75,7 @@ class Driver:
             self._probe_end(newest_first, None)
         else:
             self._probe_end(newest_first, (self._pins[0], wanted))
-            self._probe_end(self._pins, None)
+            self._probe_end(self._pins, self._middle())
         records = self._lab.records.values()
         self._cells = sorted({c for r in records for c, result in r.results.items() if result})
         wanting = self._cells
@@ -84,6 +85,12 @@ class Driver:
                 self._floors |= dict.fromkeys(wanting, position)
                 if not (wanting := [c for c in wanting if not self._search(c).boundaries()]):
                     break
+
+    def _middle(self) -> Probe | None:
+        """The probe after the two ends, if they differ."""
+        inside = tuple(range(1, len(self._pins) - 1))
+        position = self._choose([inside])
+        return None if position is None else (self._pins[position], self._span.cells)
 
     def _probe_end(self, inwards: Iterable[Pin], following: Probe | None) -> None:
         for pin in inwards:
@@ -95,7 +102,7 @@ class Driver:
     def _narrow(self) -> bool:
         searches = {cell: self._search(cell) for cell in self._steady_cells()}
         doubts = {cell: search.doubts() for cell, search in searches.items()}
-        if (position := self._choose(doubts)) is None:
+        if (position := self._choose(chain(*doubts.values()))) is None:
             return False
         pin, cells = self._pins[position], _asking(doubts, position)
         self._say(self._progress(doubts, pin))
@@ -106,10 +113,10 @@ class Driver:
             self._floors[cell] = min(self._floors[cell], position)
         return True
 
-    def _choose(self, doubts: dict[Cell, list[Doubt]]) -> int | None:
+    def _choose(self, doubts: Iterable[Doubt]) -> int | None:
         records = self._lab.records
         return choose(
-            (doubt for own in doubts.values() for doubt in own),
+            doubts,
             ready=lambda position: self._lab.is_ready(self._pins[position]),
             broken=[i for i, p in enumerate(self._pins) if p in records and records[p].unusable],
         )
@@ -125,11 +132,11 @@ class Driver:
                 likely = Unknown.ABSENT if nearest is None else search.seen[nearest]
                 search = dataclasses.replace(search, seen={**search.seen, position: likely})
             doubts[cell] = search.doubts()
-        following = self._choose(doubts)
+        following = self._choose(chain(*doubts.values()))
         return None if following is None else (self._pins[following], _asking(doubts, following))
 
     def _progress(self, doubts: dict[Cell, list[Doubt]], pin: Pin) -> str:
-        every = [doubt for own in doubts.values() for doubt in own]
+        every = list(chain(*doubts.values()))
         first = self._pins[max(min(doubt[0] for doubt in every) - 1, 0)]
         last = self._pins[min(max(doubt[-1] for doubt in every) + 1, len(self._pins) - 1)]
         return (

@@ -111,10 +111,9 @@ class Lab:
             record.results[cell] = fresh = runs[record.pin].results.get(cell)
             if not (earlier and fresh) or reading(fresh.outcome) is Reading.NOTHING:
                 continue
-            differs = differ(earlier.outcome, fresh.outcome)
-            flaky = fresh.flaky or (differs and earlier.outcome.fresh)
-            record.results[cell] = dataclasses.replace(fresh, flaky=flaky, confirmed=not flaky)
-            if differs and not flaky:
+            fresh = fresh.replacing(earlier)
+            record.results[cell] = dataclasses.replace(fresh, confirmed=not fresh.flaky)
+            if differ(earlier.outcome, fresh.outcome) and not fresh.flaky:
                 self.misled.add(cell)
                 contradicted.append((record, cell))
         return contradicted

@@ -12,7 +12,7 @@ import os
 import resource
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,11 +52,11 @@ def _is_forkable() -> bool:
     return not any(reads.is_users(str(path)) for path in opened)
 
 
-def import_stack() -> None:
+def import_stack(also: Sequence[str] = ()) -> None:
     gc.disable()  # imports make many objects and little garbage
     try:
-        importlib.import_module("harness.probe.trial")
-        importlib.import_module("executorch.exir")
+        for module in ("harness.probe.trial", "executorch.exir", *also):
+            importlib.import_module(module)
     finally:
         gc.freeze()
         gc.enable()

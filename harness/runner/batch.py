@@ -96,11 +96,19 @@ class Batch:
         self._is_planned = not any(KEEP in cell.tags for cell in cells)
         return True
 
-    def prepare_in_background(self) -> None:
+    def prepare_in_background(self) -> bool:
+        """False if there is nothing to run."""
         if not self.plan(install=False):
-            self.site.start_in_background(self._warm(self._cases.likely_flows()))
-        elif running := [planned.cell.flow for planned in self.pending if not planned.foregone]:
-            self.site.start_in_background(self._warm(running))
+            flows = self._cases.likely_flows()
+        elif not (flows := [planned.cell.flow for planned in self.pending if not planned.foregone]):
+            return False
+        self.site.start_in_background(self._warm(flows))
+        return True
+
+    def is_twin_of(self, other: "Batch") -> bool:
+        """Whether their stacks have equal contents, so that one reuses the other's outcomes."""
+        contents = self.site.stack.content_key
+        return contents is not None and contents == other.site.stack.content_key
 
     def tasks(self) -> list[tuple[Planned, Task]]:
         """Get the stack ready, record what follows without running, and give the rest."""

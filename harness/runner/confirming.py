@@ -1,6 +1,5 @@
 """Checks what changed since the lane's previous stack, before anyone is told of it."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
@@ -47,8 +46,7 @@ def _replace(engine: Engine, pin: Pin, run: StackResult, cells: set[Cell]) -> se
         earlier = run.results[cell]
         if differ(fresh.outcome, earlier.outcome):
             overruled.add(cell)
-        flaky = fresh.flaky or (cell in overruled and earlier.outcome.fresh)
-        run.results[cell] = dataclasses.replace(fresh, flaky=flaky)
+        run.results[cell] = fresh.replacing(earlier)
     return overruled
 
 

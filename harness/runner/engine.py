@@ -121,11 +121,9 @@ class Engine:
 
 
 def _prepare_next(current: Batch, later: Iterable[Batch]) -> None:
-    """Passes over stacks with the current one's contents, which will reuse its outcomes."""
-    contents = current.site.stack.content_key
     # A stack's faults are reported when its turn comes.
     with suppress(IncompleteError, Unresolvable):
         for batch in later:
-            if contents is None or batch.site.stack.content_key != contents:
+            if not batch.is_twin_of(current):
                 batch.prepare_in_background()
                 return

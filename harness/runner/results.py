@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.analysis import Verdict, fingerprint
@@ -24,6 +24,11 @@ class Result:
     def of(cls, verdict: Verdict, file: Path, newest: Outcome | None = None) -> "Result":
         outcome = newest or verdict.outcome
         return cls(outcome, file, False, verdict.flaky, verdict.confirmed, verdict.disputed)
+
+    def replacing(self, earlier: "Result") -> "Result":
+        """For a fresh process's result: it overrules a fork, but not another fresh process."""
+        varies = earlier.outcome.fresh and differ(earlier.outcome, self.outcome)
+        return replace(self, flaky=self.flaky or varies)
 
 
 @dataclass

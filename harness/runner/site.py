@@ -1,9 +1,10 @@
 """A stack made ready for cells: its environment, its layers and its probe, each on first need."""
 
 import contextlib
+import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from harness.errors import HarnessError
 from harness.project import Project
 from harness.runner.probe import running_probe
 from harness.runner.tasks import FlowRef, ProbeAddress
+from harness.runner.worker import imports
 from harness.stacks import BrokenStack, Environment, Layer, Pin, Stacks
+from harness.stacks.checks import MODULES
 
 
 class NotInstalled(Exception):
@@ -33,34 +36,56 @@ class Site:
         self._broken: BrokenStack | None = None
         self._layers: dict[tuple[tuple[str, ...], Path], Layer] = {}
         self._installed: dict[str, str] = {}
-        self._resources = ExitStack()
-        self._lock = threading.Lock()
+        self._lease, self._running = ExitStack(), ExitStack()
+        self._starting = threading.Lock()
+        # Held only briefly, so that `close` does not wait for a start in the background.
+        self._closing = threading.Lock()
         self._closed = False
 
     def start(self, warm: Sequence[FlowRef] | None) -> ProbeAddress:
         """Build the stack if need be, and start its probe. Only the first call's `warm` counts."""
-        with self._lock, ExitStack() as resources:
+        with self._starting:
             if self._broken:
                 raise self._broken
             if self.probe is None:
                 try:
-                    environment = resources.enter_context(self._stacks.use(self._pin))
-                except BrokenStack as broken:
-                    self._broken = broken
+                    self.probe = self._start(warm)
+                except BaseException as error:
+                    self._broken = error if isinstance(error, BrokenStack) else None
+                    with self._closing:
+                        self._running.close()
                     raise
-                if self._closed:
-                    raise NotInstalled
-                self.probe = resources.enter_context(
-                    running_probe(environment.python, self._project.root, warm)
-                )
-                self._environment, self.stack = environment, environment.stack
-                packages = environment.python.parent.parent.glob("lib/python*/site-packages")
-                self.folders |= {
-                    str(form): "site-packages/" for p in packages for form in (p, p.resolve())
-                }
-                self.folders[self.probe.scratch] = "tmp/"
-                self._resources = resources.pop_all()
             return self.probe
+
+    def _start(self, warm: Sequence[FlowRef] | None) -> ProbeAddress:
+        @functools.cache
+        def probe_of(python: Path) -> ProbeAddress:
+            with self._unless_closed():
+                return self._running.enter_context(running_probe(python, self._project.root, warm))
+
+        def witness(python: Path) -> bool:
+            seen = warm is not None and imports(probe_of(python), MODULES)
+            # A probe that was closed says nothing against its stack.
+            with self._unless_closed():
+                return seen
+
+        with ExitStack() as lease:
+            environment = lease.enter_context(self._stacks.use(self._pin, witness))
+            probe = probe_of(environment.python)
+            with self._unless_closed():
+                self._lease = lease.pop_all()
+        self._environment, self.stack = environment, environment.stack
+        packages = environment.python.parent.parent.glob("lib/python*/site-packages")
+        self.folders |= {str(form): "site-packages/" for p in packages for form in (p, p.resolve())}
+        self.folders[probe.scratch] = "tmp/"
+        return probe
+
+    @contextlib.contextmanager
+    def _unless_closed(self) -> Iterator[None]:
+        with self._closing:
+            if self._closed:
+                raise NotInstalled
+            yield
 
     def start_in_background(self, warm: Sequence[FlowRef] | None) -> None:
         def start() -> None:
@@ -83,8 +108,10 @@ class Site:
         return self._installed[layer.key] if layer else None
 
     def close(self) -> None:
-        self._closed = True
-        self._resources.close()
+        with self._closing:
+            self._closed = True
+            self._running.close()
+            self._lease.close()
 
 
 def usable_cores() -> int:

@@ -4,7 +4,9 @@ import contextlib
 import copy
 import os
 import shutil
+import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +14,7 @@ import msgspec
 import psutil
 
 from harness.runner.process import ProbeLost, Process
-from harness.runner.tasks import Fault, Report, Step, Task
+from harness.runner.tasks import Fault, ProbeAddress, Report, Step, Task
 
 # Seconds for importing a stack, which no cell is charged with.
 _PATIENCE = 600
@@ -108,7 +110,12 @@ class Worker:
             if not _is_shared(start.report.fault, task, following):
                 self._drop()
             return start.report
-        report, process = copy.deepcopy(start.report), start.process.child(spawn=False)
+        report, process = copy.deepcopy(start.report), start.process
+        if len(start.steps) > 1 and later[: len(start.steps)] != start.steps:
+            # A case's last flow needs no fork, which costs a tenth of a small cell.
+            self._chain.pop()
+        else:
+            process = process.child(spawn=False)
         shared = sum(steps[:count] == later[:count] for count in range(1, len(steps)))
         for done in range(len(start.steps) + 1, len(steps) + 1):
             process.perform(steps[done - 1], report, task.timeout, task.memory_limit)
@@ -173,6 +180,21 @@ class Worker:
                 if process.pid not in kept:
                     with contextlib.suppress(psutil.Error):
                         process.kill()
+
+
+def imports(probe: ProbeAddress, modules: Sequence[str]) -> bool:
+    """Whether a fork of the warm probe imports them all. Waits for the warm-up."""
+    report = Report()
+    try:
+        with contextlib.ExitStack() as processes:
+            session = Process.session(probe, False, _PATIENCE)
+            processes.callback(session.end)
+            fork = session.child(spawn=False)
+            processes.callback(fork.end)
+            fork.perform(Step("import", {"also": modules}), report, _PATIENCE, sys.maxsize)
+    except ProbeLost:
+        return False
+    return report.fault is None
 
 
 def _is_shared(fault: Fault, task: Task, following: Task | None) -> bool:

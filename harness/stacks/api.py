@@ -119,20 +119,22 @@ class Stacks:
             _log.debug("could not prefetch %s: %s", pin.name, error)
 
     @contextmanager
-    def use(self, pin: Pin) -> Iterator[Environment]:
+    def use(self, pin: Pin, witness: checks.Witness | None = None) -> Iterator[Environment]:
         """Build the stack if needed, and keep it from eviction meanwhile."""
         with ExitStack() as held:
             try:
-                environment = held.enter_context(self._environment(pin))
+                environment = held.enter_context(self._environment(pin, witness))
             except OSError as error:
                 raise IncompleteError(f"cannot build {pin.name}: {error}") from error
             yield environment
 
-    def _environment(self, pin: Pin) -> AbstractContextManager[Environment]:
+    def _environment(
+        self, pin: Pin, witness: checks.Witness | None
+    ) -> AbstractContextManager[Environment]:
         if not pin.external:
-            return self._builder.use(self.locker.lock(pin.name))
+            return self._builder.use(self.locker.lock(pin.name), witness)
         stack, python = self.identify(pin), Path(pin.name)
-        if failure := checks.import_failure(python):
+        if failure := checks.import_failure(python, witness):
             raise BrokenStack(stack, failure)
         return self._builder.environment(stack, python)
 

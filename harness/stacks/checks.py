@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,16 @@ from harness.errors import IncompleteError
 from harness.records import Failure, Record
 from harness.redaction import redact, stack_environment
 from harness.stacks.provenance import stamped_hash
+
+# A stack in which one of these does not import is broken.
+MODULES = (
+    "torch",
+    "executorch.exir",
+    "executorch.extension.pybindings.portable_lib",
+    "executorch.backends.xnnpack.partition.xnnpack_partitioner",
+)
+# Whether an interpreter was seen to import MODULES. It spares the check an import of its own.
+Witness = Callable[[Path], bool]
 
 _TIMEOUT = 900
 _LOG_BYTES = 8000
@@ -55,9 +66,11 @@ def contents(python: Path) -> Contents:
     )
 
 
-def import_failure(python: Path) -> Failure | None:
+def import_failure(python: Path, witness: Witness | None = None) -> Failure | None:
     """Why the stack cannot be imported. Raises IncompleteError if the machine may be the cause."""
-    reply = _ask(python, "check")
+    if witness and witness(python):
+        return None
+    reply = _ask(python, "check", *MODULES)
     if reply.answer == {}:
         return None
     if reply.answer:
@@ -83,7 +96,7 @@ def _portable(text: str) -> str:
     return redact(re.sub(r"""(?<![^\s'"(])/[^\s'"]*/site-packages/""", "site-packages/", text))
 
 
-def _ask(python: Path, question: str) -> _Reply:
+def _ask(python: Path, question: str, *arguments: str) -> _Reply:
     # Passed as text: run as a file, it would put this folder on the stack's import path.
     script = Path(__file__).with_name("inside.py").read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
@@ -91,7 +104,7 @@ def _ask(python: Path, question: str) -> _Reply:
         with log.open("w+b") as output:
             try:
                 status = subprocess.run(
-                    [python, "-X", "faulthandler", "-c", script, question, answer],
+                    [python, "-X", "faulthandler", "-c", script, answer, question, *arguments],
                     cwd=scratch,
                     env=stack_environment(python),
                     stdin=subprocess.DEVNULL,

@@ -55,13 +55,13 @@ class Builder:
         return describe(self._context, lock, hashes)
 
     @contextmanager
-    def use(self, lock: Lock) -> Iterator[Environment]:
+    def use(self, lock: Lock, witness: checks.Witness | None) -> Iterator[Environment]:
         entry = self._store.entry(lock.environment_key)
         with self._store.lease(entry) as lease:
             with locked(self._store.guard("build", entry)) as build:
                 if not self.is_built(lock):
                     self._install_stack(entry, lock, holding=(lease, build))
-                failure = self._check(entry)
+                failure = self._check(entry, witness)
             stack = self.identify(lock)
             if failure:
                 raise BrokenStack(stack, failure)
@@ -143,11 +143,11 @@ class Builder:
         build = f" @ {package.url}" if package.url else f"=={package.version}"
         return package.name + build + "".join(f" --hash=sha256:{h}" for h in package.hashes)
 
-    def _check(self, entry: Entry) -> Failure | None:
+    def _check(self, entry: Entry, witness: checks.Witness | None) -> Failure | None:
         if _checked(entry).exists() or entry in self._broken:
             return self._broken.get(entry)
         try:
-            failure = checks.import_failure(_python(entry))
+            failure = checks.import_failure(_python(entry), witness)
             checks.require_space(entry.folder)
         except IncompleteError:
             # A full disk can leave truncated bytecode, which would later look like a broken stack.
@@ -160,26 +160,32 @@ class Builder:
         return failure
 
     def _borrow_bytecode(self, entry: Entry, lock: Lock) -> None:
-        """Link the bytecode of the most similar stack, for sources that are the very same file."""
+        """From as few stacks as have the same packages between them: compiling takes seconds."""
         wanted = {package.identity for package in lock.packages}
+        donors = {
+            other: {package.identity for package in other.manifest().packages}
+            for other in self._store.entries()
+            if _checked(other).exists()
+        }
+        while donor := max(donors, key=lambda other: len(donors[other] & wanted), default=None):
+            if not (shared := donors[donor] & wanted):
+                return
+            _link_bytecode(str(donor.folder), str(entry.folder))
+            wanted -= shared
 
-        def shared(other: Entry) -> int:
-            return sum(p.size for p in other.manifest().packages if p.identity in wanted)
 
-        donors = [other for other in self._store.entries() if _checked(other).exists()]
-        if not donors:
-            return
-        theirs, ours = str(max(donors, key=shared).folder), str(entry.folder)
-        for folder, _, files in os.walk(theirs):
-            if not folder.endswith("__pycache__"):
-                continue
-            source, target = Path(folder), Path(ours + folder.removeprefix(theirs))
-            for file in files:
-                module = f"{file.partition('.')[0]}.py"
-                with suppress(OSError):
-                    if (source.parent / module).samefile(target.parent / module):
-                        target.mkdir(exist_ok=True)
-                        (target / file).hardlink_to(source / file)
+def _link_bytecode(theirs: str, ours: str) -> None:
+    """Only for sources that are the very same file."""
+    for folder, _, files in os.walk(theirs):
+        if not folder.endswith("__pycache__"):
+            continue
+        source, target = Path(folder), Path(ours + folder.removeprefix(theirs))
+        for file in files:
+            module = f"{file.partition('.')[0]}.py"
+            with suppress(OSError):
+                if (source.parent / module).samefile(target.parent / module):
+                    target.mkdir(exist_ok=True)
+                    (target / file).hardlink_to(source / file)
 
 
 def _python(entry: Entry) -> Path:

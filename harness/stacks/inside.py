@@ -1,5 +1,6 @@
-"""Run as a script by a stack's interpreter: `describe` or `check`, then the file for the answer."""
+"""Run as a script by a stack's interpreter: the answer's file, then `describe` or `check`."""
 
+import gc
 import importlib
 import importlib.metadata
 import importlib.util
@@ -7,13 +8,6 @@ import json
 import sys
 import traceback
 from pathlib import Path
-
-_MODULES = (
-    "torch",
-    "executorch.exir",
-    "executorch.extension.pybindings.portable_lib",
-    "executorch.backends.xnnpack.partition.xnnpack_partitioner",
-)
 
 
 def _stamp(package: str) -> str:
@@ -35,9 +29,10 @@ def describe() -> dict[str, object]:
     }
 
 
-def check() -> dict[str, object]:
+def check(*modules: str) -> dict[str, object]:
+    gc.disable()  # imports make many objects and little garbage
     try:
-        for module in _MODULES:
+        for module in modules:
             importlib.import_module(module)
     except (Exception, SystemExit) as error:
         root: BaseException = error
@@ -49,5 +44,6 @@ def check() -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    answer = {"describe": describe, "check": check}[sys.argv[1]]()
-    Path(sys.argv[2]).write_text(json.dumps(answer), encoding="utf-8")
+    file, question, *arguments = sys.argv[1:]
+    answer = check(*arguments) if question == "check" else describe()
+    Path(file).write_text(json.dumps(answer), encoding="utf-8")

@@ -252,8 +252,8 @@ def test_without_a_lower_bound_each_cell_goes_back_to_its_latest_change(lane):
 def test_the_next_stack_is_announced_ahead_and_progress_is_shown(lane):
     bench = lane(9, a=letters("........A"))
     bench.bisect(swap=False)
-    assert bench.guessed[0] == name(1)
-    assert set(bench.guessed[1:]) & set(bench.installed[3:])
+    assert bench.guessed[:2] == [name(1), name(5)]
+    assert set(bench.guessed[2:]) & set(bench.installed[3:])
     assert f"{name(1)}..{name(9)}: trying {name(5)} (cells in doubt: 1, steps left: about 3)" in (
         bench.said
     )
