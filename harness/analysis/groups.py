@@ -47,7 +47,6 @@ class ChangeGroup:
 
 
 def group_changes(changes: Iterable[Change], confirmed: Collection[Cell]) -> list[ChangeGroup]:
-    """Regressions first, and the widest of each kind first."""
     by_cause = defaultdict(list)
     for change in sorted(changes, key=lambda change: change.after.cell):
         by_cause[change.group].append(change)
@@ -55,4 +54,9 @@ def group_changes(changes: Iterable[Change], confirmed: Collection[Cell]) -> lis
         ChangeGroup(tuple(same), any(change.after.cell in confirmed for change in same))
         for same in by_cause.values()
     ]
+    return ranked(groups)
+
+
+def ranked(groups: Iterable[ChangeGroup]) -> list[ChangeGroup]:
+    """Regressions first, and the widest of each kind first."""
     return sorted(groups, key=lambda g: (list(ChangeKind).index(g.kind), -len(g.changes)))

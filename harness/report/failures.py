@@ -36,6 +36,7 @@ class FailurePage:
     # The newest run that shows it, and what that run says.
     example: Outcome
     why: Explanation
+    # None unless every cell in which it is open is accepted.
     known: KnownFailure | None
     # Each time that it came or went.
     changes: list[ChangeGroup] = field(default_factory=list)
@@ -71,7 +72,7 @@ def failure_pages(report: Report) -> dict[str, FailurePage]:
             if cause := group.fingerprint or "":
                 # A later run of an edited case may have taken the place of the one that changed.
                 if cause not in pages:
-                    why, known = explain(group.example), report.accepting(group.example)
+                    why, known = explain(group.example), report.accepting_all(group)
                     pages[cause] = FailurePage(cause, [], group.example, why, known)
                 pages[cause].changes.append(group)
     ranked = sorted(pages.values(), key=lambda p: (-p.open_cells, -len(p.cells), p.fingerprint))
@@ -95,5 +96,7 @@ def _page(report: Report, cause: str, sightings: list[Sighting]) -> FailurePage:
 
     newest = max(sightings, key=lambda one: (stack_of(one).day, one.last))
     example = newest.verdict.outcome
-    known = report.accepting(example, stack_of(newest))
+    shown = [newest, *(sighting for sighting in sightings if sighting.is_open)]
+    entries = [report.accepting(one.verdict.outcome, stack_of(one)) for one in shown]
+    known = entries[0] if all(entries) else None
     return FailurePage(cause, sightings, example, explain(example), known)

@@ -12,6 +12,7 @@ from msgspec import Meta
 from harness.analysis import (
     Bisection,
     ChangeKind,
+    KnownFailure,
     ProjectFailures,
     Thresholds,
     Timeline,
@@ -105,6 +106,11 @@ class Report:
         for bisection in history.bisections():
             self._bisections[bisection.case, bisection.flow].append(bisection)
         self.accepting = ProjectFailures(project.root).accepting
+
+    def accepting_all(self, group: ChangeGroup) -> KnownFailure | None:
+        """The example's entry, unless the failure also came in a cell that has none."""
+        entries = [self.accepting(change.subject) for change in group.changes]
+        return entries[0] if all(entries) else None
 
     @cached_property
     def cells(self) -> list[Cell]:

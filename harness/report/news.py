@@ -9,7 +9,6 @@ from harness.analysis.groups import ChangeGroup
 from harness.records import Outcome, Stack, Status
 from harness.report.model import Column, Report
 from harness.report.rates import judged
-from harness.report.words import KINDS
 from harness.text import counted
 
 
@@ -160,11 +159,6 @@ class News:
         if self.changed[ChangeKind.REGRESSION] or self.night.coverage.broken:
             return "bad"
         return "warn" if self.new or self.gaps or self.errors or self.unaccepted else "good"
-
-
-def ranked(groups: list[ChangeGroup]) -> list[ChangeGroup]:
-    """Of several lanes: regressions first, and the widest of each kind first."""
-    return sorted(groups, key=lambda group: (list(KINDS).index(group.kind), -len(group.changes)))
 
 
 def headline(group: ChangeGroup) -> str:

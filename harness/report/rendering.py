@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from harness.analysis import changed_packages, compare_links, explain, fingerprint
+from harness.analysis.groups import ranked
 from harness.analysis.lanes import REPOSITORIES
 from harness.analysis.rows import Cell
 from harness.records import Stack
@@ -15,7 +16,7 @@ from harness.report import words
 from harness.report.cases import delegated_share
 from harness.report.marks import SYMBOLS, Mark, mark_of
 from harness.report.model import Column, Report, stack_id
-from harness.report.news import headline, ranked
+from harness.report.news import headline
 from harness.report.rates import judged
 from harness.report.tracebacks import passages
 from harness.text import counted

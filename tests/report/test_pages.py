@@ -71,6 +71,14 @@ def test_the_failure_page_tells_the_whole_story(site):
     assert "https://github.com/pytorch/executorch/issues/42" in links
 
 
+@pytest.mark.parametrize("other", ["also", "new"])
+def test_a_failure_is_not_called_accepted_for_one_accepted_cell(tmp_path, other):
+    failed = [make.failed(case, on=NEW, message="never worked") for case in ("always", other)]
+    site = render(tmp_path, [*(make.outcome(one.case, on=OLD) for one in failed), *failed])
+    assert "issues/42" not in str(Page(site / "index.html").links)
+    assert "Accepted" not in Page(site / "failure" / f"{fingerprint(failed[0])}.html").text
+
+
 def test_only_the_frameworks_frames_are_folded_and_no_line_is_lost():
     found = list(passages(TRACEBACK))
     assert "\n".join(passage.text for passage in found) == TRACEBACK.strip()
