@@ -11,7 +11,7 @@ from harness.errors import ExitStatus
 from harness.records import Status
 from harness.runner.listing import RECIPE_TAG
 from harness.runner.summary import Row, Summary
-from harness.text import counted, listed
+from harness.text import CONTROL_CHARACTER, counted, listed
 
 # A longer table shows only the cells that need attention.
 _MOST_ROWS = 120
@@ -38,7 +38,10 @@ def render(summary: Summary, width: int) -> Text:
         *_remarks(rows, summary.acceptance.thresholds),
         *_totals(summary),
     ]
-    return Text("\n\n").join(part for part in parts if part)
+    whole = Text("\n\n").join(part for part in parts if part)
+    # Messages come from the code under test. One character for one keeps the styles in place.
+    whole.plain = CONTROL_CHARACTER.sub(" ", whole.plain)
+    return whole
 
 
 def _table(rows: Sequence[Row], width: int) -> Text:

@@ -121,6 +121,11 @@ def test_a_crash_and_a_hang_name_their_line(stored):
     assert stored["in_export[hang]"].failure.user_line.startswith("cases/misdeeds.py:")
 
 
+def test_a_message_cannot_steer_the_terminal(ran):
+    assert "broke torch" in ran.err
+    assert not set("\x1b\x07") & set(ran.err)
+
+
 def test_the_log_keeps_its_end(stored):
     log = stored["in_export[flood]"].failure.log
     assert "\ufffd\ufffd last words" in log

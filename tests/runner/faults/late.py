@@ -32,7 +32,7 @@ def in_eager(misdeed):
 @case(**OPTIONS)
 def vandal():
     torch.add = torch.Tensor.__add__ = None
-    raise RuntimeError("broke torch")
+    raise RuntimeError("broke torch\x1b]0;title\x07\x1b[2J")
 
 
 @case(variants=["a", "z"], **OPTIONS)
