@@ -140,3 +140,19 @@ def test_an_existing_environment_is_always_run_and_git_sees_known_failures(scrat
         plain, for_git = scratch.harness(*command), scratch.harness(*command, "--git-bisect")
     assert (plain.code, for_git.code) == (0, 1)
     assert not for_git.one("xnn_gelu_tanh")["cached"]
+
+
+def test_a_stack_whose_runtime_alone_does_not_import_is_broken(scratch):
+    scratch.copy_cases(ROOT / "cases" / "past_bugs")
+    stacks = Stacks(Project.find(scratch.root))
+    with stacks.use(stacks.resolve(NEWEST)[0]) as environment:
+        own = scratch.root / "venv"
+        assert scratch.call(environment.python, "-m", "venv", "--without-pip", own).code == 0
+        (theirs,) = environment.python.parents[1].glob("lib/*/site-packages")
+        runtime = "executorch.extension.pybindings.portable_lib"
+        next(own.glob("lib/*/site-packages")).joinpath("stack.pth").write_text(
+            f"{theirs}\nimport sys; sys.modules[{runtime!r}] = None\n"
+        )
+        ran = scratch.harness("run", "-k", "gelu and xnnpack", "--python", own, "--json")
+    assert (ran.code, ran.verdict("xnn_gelu_tanh")) == (3, ("error", "setup"))
+    assert "cannot be imported" in ran.err

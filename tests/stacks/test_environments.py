@@ -39,6 +39,16 @@ def test_a_stack_is_built_once_by_builders_that_race(world, tmp_path):
     assert world.identify("7.2.0") == first.stack
 
 
+def test_a_witness_spares_the_check_but_cannot_condemn(world, tmp_path):
+    counter = tmp_path / "imports"
+    counter.touch()
+    for version, seen in (("7.2.0", True), ("7.3.0", False)):
+        release(world, version, exir=f"open({str(counter)!r}, 'a').write({version!r})")
+        with world.stacks().use(*world.stacks().resolve(version), lambda _, seen=seen: seen):
+            pass
+    assert counter.read_text() == "7.3.0"
+
+
 @pytest.mark.parametrize(
     ("code", "kind"),
     [
