@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from harness.runner.cell import Cell
 from harness.stacks import Pin, Stacks
 
 _OLDEST = "0.4.0"
+_ERROR = re.compile(r"^[\w.]+(?:Error|Mismatch): .*", re.MULTILINE)
 _BUGS = (
     "xnn_add_alpha",
     "antialias_downscale",
@@ -52,32 +54,33 @@ def rows(scratch: Path) -> Iterator[Row]:
         again = harness(*arguments, "--no-swap", "--json", cwd=scratch, **variables)
         installs = len(list(folder.glob("envs/*")))
         start = time.perf_counter()
-        _binary_search(
-            cells_of(files[0], flows=("xnnpack",))[0], releases, stacks, folder, downloads
-        )
-        theirs = (time.perf_counter() - start) * len(_BUGS)
+        for cell in cells_of(*files, flows=("xnnpack",)):
+            _binary_search(cell, releases, stacks, folder, downloads)
+        theirs = time.perf_counter() - start
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     found = json.loads(ours.output)
     work = f"Six bugs bisected: {len(found['changes'])} boundaries, {found['stacks_run']} stacks"
-    yield Row(f"{work} (baseline scaled from one bug)", ours.seconds, "3x", theirs)
+    yield Row(work, ours.seconds, "3x", theirs)
     yield Row("The same bisect again", f"{again.seconds:.1f} s, {installs} installs", "no install")
 
 
 def _binary_search(
     cell: Cell, releases: list[Pin], stacks: Stacks, folder: Path, downloads: str
 ) -> None:
-    def passes(pin: Pin) -> bool:
+    def result(pin: Pin) -> list[str]:
+        """How its error begins, since one of the bugs only ever fails in another way."""
         python, uv = folder / "step" / "bin" / "python", find_uv_bin()
         stack, env = stacks.identify(pin), os.environ | {"UV_CACHE_DIR": downloads}
         wanted = [f"{name}=={version}" for name, version in stack.versions.items()]
         timed([uv, "venv", "--clear", "--python", stack.python, folder / "step"], ROOT, env, [0])
         timed([uv, "pip", "install", "--no-deps", "--python", python, *wanted], ROOT, env, [0])
-        return timed(plain_script(python, cell), folder, plain_environment(python), None).code == 0
+        ran = timed(plain_script(python, cell), folder, plain_environment(python), None)
+        return _ERROR.findall(ran.errors)[-1:] if ran.code else []
 
     low, high = 0, len(releases) - 1
-    first = passes(releases[low])
-    assert passes(releases[high]) != first
+    last = result(releases[high])
+    assert result(releases[low]) != last
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if passes(releases[middle]) == first else (low, middle)
+        low, high = (low, middle) if result(releases[middle]) == last else (middle, high)

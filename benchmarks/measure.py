@@ -22,6 +22,7 @@ class Timed:
     # Of the largest process.
     megabytes: float
     output: str
+    errors: str
     code: int
 
 
@@ -62,7 +63,7 @@ def timed(
         if codes is not None and code not in codes:
             raise RuntimeError(f"{command} ended with {code}:\n{output.read()}{errors.read()}")
         unit = 1e6 if sys.platform == "darwin" else 1e3
-        return Timed(seconds, usage.ru_maxrss / unit, output.read(), code)
+        return Timed(seconds, usage.ru_maxrss / unit, output.read(), errors.read(), code)
 
 
 def harness(*arguments: str | Path, cwd: Path, **variables: str) -> Timed:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchmarks.measure import NEWEST, ROOT, WORKERS, Row, harness, timed, two_at_a_time
@@ -10,7 +10,8 @@ from harness.project import Project
 from harness.redaction import stack_environment
 from harness.stacks import Stacks
 
-_TOPICS = ("add", "amax", "cat", "conv1d", "gelu", "linear", "mul", "relu")
+# Every fourth file, by name.
+_STRIDE = 4
 _FLOWS = ("portable", "xnnpack")
 _SAMPLE = 6
 
@@ -29,7 +30,9 @@ def rows(scratch: Path) -> Iterator[Row]:
         marks = " or ".join(f"flow_{flow}" for flow in _FLOWS)
         pytest: list[str | Path] = [stack.python, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
         pytest += ["--rootdir", suite, "-m", marks]
-        files = [suite / "operators" / f"test_{topic}.py" for topic in _TOPICS]
+        every = {f.stem.removeprefix("test_"): f for f in sorted(suite.glob("operators/test_*.py"))}
+        topics = list(every)[::_STRIDE]
+        files = [every[topic] for topic in topics]
         # This also writes the bytecode that the timed runs need.
         listed = timed([*pytest, *files, "--collect-only"], scratch, env).output.splitlines()
         tests = [f"{suite}/{line}" for line in listed if "::" in line]
@@ -39,13 +42,19 @@ def rows(scratch: Path) -> Iterator[Row]:
 
     # A copy, so that its listing is not cached.
     shutil.copytree(ROOT / "cases" / "upstream", scratch / "upstream")
-    selection = ["-k", " or ".join(f"upstream_{topic}_" for topic in _TOPICS)]
+    selection = ["-k", " or ".join(_keyword(topic, every) for topic in topics)]
     selection += [f"--flow={flow}" for flow in _FLOWS]
     ours = harness(
         "run", "upstream", "--stack", NEWEST, f"-n{WORKERS}", "--json", *selection, cwd=scratch
     )
     cells = len(json.loads(ours.output)["outcomes"])
-    work = f"Upstream's operator tests: {len(tests)} tests of eight files, {cells} lowerings"
+    work = f"Upstream's operator tests: {len(tests)} tests of {len(files)} files, {cells} lowerings"
     yield Row(work, ours.seconds, "1.3x, aiming at 2x", shared)
     work = f"The same, a process per test (scaled from {len(sample)})"
     yield Row(work, ours.seconds, "8x", isolated * len(tests) / len(sample))
+
+
+def _keyword(topic: str, every: Iterable[str]) -> str:
+    """Such as `floor` without `floor_divide`."""
+    longer = [other for other in every if other.startswith(f"{topic}_")]
+    return f"({' and not '.join(f'upstream_{name}_' for name in (topic, *longer))})"
