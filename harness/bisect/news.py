@@ -7,7 +7,7 @@ from harness.analysis import Bisection, Change, ChangeKind, Thresholds, settle_c
 from harness.analysis.commands import selecting_flow
 from harness.analysis.sweep import timelines
 from harness.bisect.driver import Span
-from harness.bisect.spans import Filter, leading_to, one_stack
+from harness.bisect.spans import Filter, leading_to
 from harness.history import History
 from harness.project import case_file
 from harness.records import Stack
@@ -26,7 +26,7 @@ class News:
     left_out: int
 
     def span(self, stacks: Stacks) -> Span:
-        last = one_stack(stacks, self.changes[0].after.stack.name, "--to")
+        last = stacks.one(self.changes[0].after.stack.name, "--to")
         pins = leading_to(stacks, last)
         earlier = {found.before.stack.name for found in self.changes}
         start = next((i for i, pin in enumerate(pins) if pin.name in earlier), None)

@@ -45,13 +45,6 @@ def newest_stored(history: History, lane: Lane | None, selected: Filter) -> Stac
     return next((stack for stack in stacks if stack.lane == lane and has_selected(stack)), None)
 
 
-def one_stack(stacks: Stacks, spec: str, option: str) -> Pin:
-    pins = stacks.resolve(spec)
-    if len(pins) != 1:
-        raise UsageError(f"{option} takes one stack, and {spec} names {len(pins)}")
-    return pins[0]
-
-
 def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> Span:
     if first == last:
         raise UsageError(f"--from and --to are both {last.name}")

@@ -103,13 +103,13 @@ def _span(
     lane: Lane | None,
     selected: spans.Filter,
 ) -> Span:
-    older = spans.one_stack(stacks, first, "--from") if first else None
+    older = stacks.one(first, "--from") if first else None
     if not last and older:
         last = older.lane or older.name
     elif not last:
         stored = spans.newest_stored(history, lane, selected)
         last = stored.name if stored else lane or Lane.RELEASE
-    return spans.span_of(stacks, older, spans.one_stack(stacks, last, "--to"))
+    return spans.span_of(stacks, older, stacks.one(last, "--to"))
 
 
 def _news(

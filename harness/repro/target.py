@@ -110,10 +110,7 @@ def _pin(stacks: Stacks, request: Request, stored: list[Outcome]) -> Pin:
         return stacks.existing(request.python)
     if not (spec := request.stack or default_stack([outcome.stack for outcome in stored])):
         raise UsageError(f"the history has no failure of {request.case}; name a stack with --stack")
-    pins = stacks.resolve(spec)
-    if len(pins) != 1:
-        raise UsageError(f"--stack takes one stack here, and {spec} names {len(pins)}")
-    return pins[0]
+    return stacks.one(spec, "--stack")
 
 
 def default_stack(stacks: Sequence[Stack]) -> str | None:

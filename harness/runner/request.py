@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import IncompleteError, UsageError
+from harness.errors import IncompleteError
 from harness.runner.acceptance import Acceptance
 from harness.runner.engine import Engine
 from harness.runner.summary import Summary
@@ -23,12 +23,10 @@ def start_summary(
     acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files], use_known)
     sharded = engine.catalog.selection.shard != (1, 1)
     if baseline:
-        named = engine.stacks.resolve(baseline)
-        if len(named) != 1:
-            raise UsageError(f"--baseline takes one stack, and {baseline} names {len(named)}")
+        named = engine.stacks.one(baseline, "--baseline")
         # The baseline's own split into shards may be another.
         cells = {cell for pin in pins for cell in engine.cells(pin)} if sharded else None
-        acceptance.baseline = engine.run(named[0], cells)
+        acceptance.baseline = engine.run(named, cells)
         if broken := acceptance.baseline.broken:
             raise IncompleteError(f"the baseline {baseline} cannot be imported: {broken.message}")
     return Summary(acceptance, sharded=sharded)

@@ -46,6 +46,13 @@ class Stacks:
         """The stacks that a name stands for, oldest first."""
         return self.lanes.resolve(spec)
 
+    def one(self, spec: str, option: str) -> Pin:
+        """For an option that takes a single stack."""
+        pins = self.resolve(spec)
+        if len(pins) != 1:
+            raise UsageError(f"{option} takes one stack here, and {spec} names {len(pins)}")
+        return pins[0]
+
     def default(self) -> list[Pin]:
         """The matrix and the newest pinned nightlies, in lane and time order."""
         return self.lanes.matrix()

@@ -78,6 +78,9 @@ class FakeBench:
     def resolve(self, spec):
         return [pin for pin in self.pins if pin.name == spec]
 
+    def one(self, spec, option):
+        return self.resolve(spec)[0]
+
     def earlier(self, pin):
         return self.pins[: self.pins.index(pin)]
 

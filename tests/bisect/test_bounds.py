@@ -72,7 +72,7 @@ def test_stored_outcomes_are_selected_as_cells_are(selection, is_selected):
 def test_a_canary_follows_its_release():
     stacks = Stacks(Project.find(ROOT))
     canary = "executorch==1.6.0,torch==2.16.0"
-    first, last = (spans.one_stack(stacks, spec, "--to") for spec in ("1.5.1", canary))
+    first, last = (stacks.one(spec, "--to") for spec in ("1.5.1", canary))
     assert [pin.name for pin in spans.span_of(stacks, first, last).pins] == [
         "1.5.1",
         "1.6.0",
