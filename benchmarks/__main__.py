@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-_GROUPS = ("scale", "upstream", "core", "nightlies", "bisecting")
+_GROUPS = ("scale", "upstream", "core", "nightlies", "bisecting", "reproducing")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -66,10 +67,13 @@ def timed(
         return Timed(seconds, usage.ru_maxrss / unit, output.read(), errors.read(), code)
 
 
-def harness(*arguments: str | Path, cwd: Path, **variables: str) -> Timed:
-    # As installed: with bytecode.
+def installed(command: str, *arguments: str | Path, cwd: Path, **variables: str) -> Timed:
+    # As users have it: with bytecode.
     env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | variables
-    return timed([Path(sys.executable).with_name("harness"), *arguments], cwd, env)
+    return timed([Path(sys.executable).with_name(command), *arguments], cwd, env)
+
+
+harness = partial(installed, "harness")
 
 
 def two_at_a_time(commands: Iterable[Command], cwd: Path, env: Mapping[str, str]) -> float:

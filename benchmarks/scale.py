@@ -1,81 +1,89 @@
-"""The host's own speed, on 5,000 cells and on a synthetic year of history."""
+"""The host's own speed: each command at the usual size, and with ten times the nights or cells."""
 
 import json
+import shutil
 import sys
-import uuid
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
-from benchmarks.measure import NEWEST, ROOT, Row, Timed, harness, timed
+from benchmarks.measure import NEWEST, ROOT, Row, Timed, harness, installed, timed
 from harness.history import History
-from harness.project import Project
-from harness.runner.engine import Engine
-from harness.runner.selection import Selection
-from harness.runner.tasks import Report
+from tests.publish.issue_server import REPOSITORY, IssueServer
+from tests.rehearsal.remote import git, make_remote
 
-_CELLS = 5000
-_CASES_PER_FILE = 25
-_NIGHTS = 365
-_CASE = """
-@case(flows=["portable", "xnnpack"])
-def linear_{0}():
-    return Case(torch.nn.Linear({0} + 1, 4), (torch.randn(2, {0} + 1),))
-"""
+# Nights and cells.
+_SIZES = ((36, 5000), (365, 5000), (36, 50_000))
+_TARGETS = {
+    "`run`, nothing new": "3 s, 300 MB",
+    "`show`": "1 s",
+    "`diff`": "1 s",
+    "`report`": "30 s, 1 GB",
+    "`import`": "2 minutes, 300 MB",
+}
+Timings = Iterator[tuple[str, Timed]]
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    yield Row("`harness --help`", _best("--help", cwd=scratch).seconds, "under 0.3 s")
-    yield from _nothing_new(scratch)
-    yield from _a_year(scratch)
+    yield Row("`harness --help`", _best("--help", cwd=scratch).seconds, "0.3 s")
+    nox = ("--noxfile", ROOT / "noxfile.py", "-s", "report", "--", "--help")
+    # The first one may install the harness.
+    _, again = (installed("nox", *nox, cwd=ROOT) for _ in range(2))
+    yield Row("`nox -s report -- --help`", again.seconds, "")
+    yield Row("`pin` of a locked release", _best("pin", NEWEST, cwd=scratch).seconds, "")
+    yield Row("`stacks`", _best("stacks", cwd=ROOT).seconds, "")
+    columns = []
+    for nights, cells in _SIZES:
+        folder = scratch / "sized"
+        timings = [*_nothing_new(folder / "known", cells), *_history(folder, nights, cells)]
+        columns.append(dict(timings))
+        shutil.rmtree(folder)
+    for work in columns[0]:
+        sizes = (f"{c[work].seconds:.3g} s, {c[work].megabytes:.0f} MB" for c in columns)
+        yield Row(work, " / ".join(sizes), _TARGETS.get(work, ""))
 
 
 def _best(*arguments: str | Path, cwd: Path) -> Timed:
     return min((harness(*arguments, cwd=cwd) for _ in range(3)), key=lambda run: run.seconds)
 
 
-def _with_memory(run: Timed) -> str:
-    return f"{run.seconds:.3g} s, {run.megabytes:.0f} MB"
-
-
-def _nothing_new(scratch: Path) -> Iterator[Row]:
-    (scratch / "cases").mkdir()
-    for first in range(0, _CELLS // 2, _CASES_PER_FILE):
-        cases = "".join(_CASE.format(first + i) for i in range(_CASES_PER_FILE))
-        header = "import torch\nfrom harness import Case, case\n"
-        (scratch / "cases" / f"linear_{first}.py").write_text(header + cases)
-    project = Project.find(scratch)
-    with History.open(project.database) as history:
-        engine = Engine(project, history, Selection())
-        batch = engine.batch(engine.stacks.resolve(NEWEST)[0])
-        with closing(batch.site):
-            batch.plan()
-            # Made up, since running them would take an hour and change nothing here.
-            for planned in batch.pending:
-                facts = {"pte_size": 1000, "inputs_digest": uuid.uuid4().hex[:16]}
-                batch.record(planned, Report(stage="compare", value="passed", facts=facts))
-    run = _best("run", "--stack", NEWEST, "--json", cwd=scratch)
-    assert sum(outcome["cached"] for outcome in json.loads(run.output)["outcomes"]) == _CELLS
-    yield Row(f"A run with nothing new, {_CELLS:,} cells", _with_memory(run), "under 3 s, 300 MB")
-
-
-def _a_year(scratch: Path) -> Iterator[Row]:
-    database = scratch / "year.db"
+def _make(module: str, *arguments: str | Path) -> None:
     # In a process of its own, since a child's peak memory starts from its parent's.
-    size = (f"--stacks={_NIGHTS}", f"--cells={_CELLS}")
-    timed([sys.executable, "-m", "benchmarks.synthetic", database, *size], ROOT, codes=[0])
+    timed([sys.executable, "-m", f"benchmarks.{module}", *arguments], ROOT, codes=[0])
+
+
+def _nothing_new(project: Path, cells: int) -> Timings:
+    _make("known_cells", project, str(cells))
+    run = _best("run", "--stack", NEWEST, cwd=project)
+    assert f"{cells} already known" in run.output
+    yield "`run`, nothing new", run
+    yield "the same under pytest", installed("pytest", "cases", "--stack", NEWEST, cwd=project)
+
+
+def _history(folder: Path, nights: int, cells: int) -> Timings:
+    project = folder / "project"
+    project.mkdir()
+    (project / "pyproject.toml").touch()
+    remote = make_remote(folder / "remote.git", project)
+    database = project / "results" / "results.db"
+    _make("synthetic", database, f"--stacks={nights}", f"--cells={cells}")
     with History.open(database) as history:
-        *_, before, last = history.stacks()
+        *_, before, last = (stack.name for stack in history.stacks())
         case = history.cells()[0][0]
-    on_year = ("--db", database)
-    yield Row("`show` on a year", _best("show", case, *on_year, cwd=scratch).seconds, "under 1 s")
-    diff = _best("diff", before.name, last.name, *on_year, cwd=scratch)
-    yield Row("`diff` on a year", diff.seconds, "under 1 s")
-    report = harness("report", "--out", "site", *on_year, cwd=scratch)
-    site = sum(file.stat().st_size for file in (scratch / "site").rglob("*")) / 1e6
-    result = f"{_with_memory(report)}, a site of {site:.0f} MB"
-    yield Row("`report` on a year", result, "under 30 s, 1 GB, 200 MB")
-    export = harness("export", "year.jsonl", *on_year, cwd=scratch)
-    yield Row("`export` of a year", _with_memory(export), "")
-    imported = harness("import", "year.jsonl", "--db", "copy.db", cwd=scratch)
-    yield Row("`import` of a year", _with_memory(imported), "under 2 minutes, 300 MB")
+    yield "`show`", _best("show", case, cwd=project)
+    yield "`diff`", _best("diff", before, last, cwd=project)
+    yield "`report`", harness("report", cwd=project)
+    with IssueServer() as github:
+        publish = ("publish", "--repository", REPOSITORY, "--dry-run", "--json")
+        published = harness(*publish, cwd=project, GITHUB_API_URL=github.url)
+    assert json.loads(published.output)["actions"]
+    yield "`publish`", published
+    yield "`accept`", harness("accept", cwd=project)
+    yield "`export`", harness("export", "all.jsonl", cwd=project)
+    yield "`import`", harness("import", "all.jsonl", "--db", "copy.db", cwd=project)
+
+    # A job packs one night.
+    git(folder, "clone", "--quiet", remote, "job")
+    _make("synthetic", folder / "job" / "results" / "results.db", "--stacks=1", f"--cells={cells}")
+    yield "`nightly pack`", harness("nightly", "pack", "../parcel.zip", cwd=folder / "job")
+    yield "`nightly save`", harness("nightly", "save", folder, cwd=project)
+    yield "`nightly load`", harness("nightly", "load", "--db", "loaded.db", cwd=project)

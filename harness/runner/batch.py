@@ -1,7 +1,7 @@
 """The selected cells of one stack: which are known, and a task for each of the rest."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -121,16 +121,22 @@ class Batch:
             self._record_broken(broken)
             return []
         self._record_run()
-        for planned in self.pending:
-            if planned.foregone:
-                self.record(planned, planned.foregone)
+        self.record_all([(p, p.foregone) for p in self.pending if p.foregone])
         ordered = catalog.longest_first(list(running), self._durations) if running else []
         return [(running[cell], self._task(running[cell])) for cell in ordered]
 
     def record(self, planned: Planned, report: Report) -> Result:
+        return self.record_all([(planned, report)])[0]
+
+    def record_all(self, reports: Sequence[tuple[Planned, Report]]) -> list[Result]:
+        """In one transaction, since each waits for the disk."""
+        outcomes = [(planned, self._outcome(planned, report)) for planned, report in reports]
+        if outcomes:
+            self._setup.history.add(*(outcome for _, outcome in outcomes))
+        return [self._settle(*pair) for pair in outcomes]
+
+    def _settle(self, planned: Planned, outcome: Outcome) -> Result:
         cell = planned.cell
-        outcome = self._outcome(planned, report)
-        self._setup.history.add(outcome)
         earlier = self._known.earlier(cell, planned.reuse_key) if not self._pin.external else []
         verdict = settle([*earlier, outcome])
         # What fresh processes have found stands, unless this run is news to them.
