@@ -80,7 +80,7 @@ class Cell:
             code = declared.identity or self.file.definitions.digest(declared.function)
         return digest(
             code,
-            [] if declared.identity else _named_files(self.file, self.root),
+            [] if declared.identity else _named_files(self.file, declared.function, self.root),
             (*self.file.dependencies, *declared.requires),
             self.local_packages,
             {name: os.environ.get(name) for name in declared.env},
@@ -161,13 +161,11 @@ def probe_digest() -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _named_files(file: CaseFile, root: Path) -> list[tuple[str, str]]:
-    """Files that the source names. Native loaders, as of safetensors, read them unobserved."""
+def _named_files(file: CaseFile, function: str | None, root: Path) -> list[tuple[str, str]]:
+    """Files that the case's code names. A native loader reads them unobserved."""
     if not _NATIVELY_READ.search(file.text):
         return []
-    texts = {
-        text for text in source.strings_in(file.tree) if len(text) < 256 and text.isprintable()
-    }
+    texts = {t for t in file.definitions.strings(function) if len(t) < 256 and t.isprintable()}
     folders = {file.path.parent, file.path.parent.parent, root}
     # A path is often spelt in parts, as in HERE / "data" / "weights.bin".
     for _ in range(3):

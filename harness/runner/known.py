@@ -24,7 +24,7 @@ class Known:
         self._history = history
         self._stack = stack
         self._own = by_cell(history.outcomes(stack))
-        # What `result` took from stacks with equal contents; the caller stores them.
+        # What `result` took from equal stacks, or from before an edit; the caller stores them.
         self.copies: list[Outcome] = []
         self._digest = functools.cache(lambda folder, path: source.file_digest(folder / path))
 
@@ -33,21 +33,27 @@ class Known:
         return self._current(self._own, cell, key)
 
     def result(self, cell: Cell, key: str) -> Result | None:
-        if result := _reusable(cell, self.earlier(cell, key)):
+        if result := _reusable(cell, earlier := self.earlier(cell, key)):
+            # After an edit was undone: readers of the history take the newest for the case's state.
+            if max(self._own[cell.name], key=lambda run: (run.created, run.id)) not in earlier:
+                self._copy(result.outcome, self._stack)
             return result
         for twin, outcomes in self._twins:
             if (result := _reusable(cell, self._current(outcomes, cell, key))) and not result.flaky:
-                copy = msgspec.structs.replace(
-                    result.outcome,
-                    id=uuid.uuid4().hex,
-                    created=datetime.now(UTC),
-                    stack=self._stack,
-                    fresh=False,
-                    reused_from=result.outcome.reused_from or twin.name,
-                )
-                self.copies.append(copy)
-                return Result(copy, cell.file.path, cached=True)
+                return Result(self._copy(result.outcome, twin), cell.file.path, cached=True)
         return None
+
+    def _copy(self, outcome: Outcome, origin: Stack) -> Outcome:
+        copy = msgspec.structs.replace(
+            outcome,
+            id=uuid.uuid4().hex,
+            created=datetime.now(UTC),
+            stack=self._stack,
+            fresh=False,
+            reused_from=outcome.reused_from or origin.name,
+        )
+        self.copies.append(copy)
+        return copy
 
     @cached_property
     def _twins(self) -> list[tuple[Stack, ByCell]]:

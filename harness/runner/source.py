@@ -51,6 +51,7 @@ class Definitions:
 
     def __init__(self, tree: ast.Module) -> None:
         _drop_docstrings(tree)
+        self._nodes = tree.body
         self._code = [ast.unparse(node) for node in tree.body]
         self._uses = [_names(node) for node in tree.body]
         self._inert: dict[str, list[int]] = {}
@@ -67,8 +68,19 @@ class Definitions:
 
     def digest(self, function: str | None) -> str:
         """Of all that runs on import, and of the definitions that it or `function` reach."""
+        reached = self._reached(function)
+        return self.whole if reached is None else digest([self._code[i] for i in reached])
+
+    def strings(self, function: str | None) -> set[str]:
+        """The literals in that same code."""
+        reached = self._reached(function)
+        nodes = self._nodes if reached is None else [self._nodes[i] for i in reached]
+        return {text for node in nodes for text in strings_in(node)}
+
+    def _reached(self, function: str | None) -> list[int] | None:
+        """None for all statements."""
         if function is None:
-            return self.whole
+            return None
         reached, seen = set(self._on_import), set()
         pending = {function}.union(*(self._uses[index] for index in reached))
         while pending:
@@ -76,9 +88,7 @@ class Definitions:
             for index in self._inert.get(name, ()):
                 reached.add(index)
                 pending |= self._uses[index] - seen
-        return (
-            self.whole if seen & _REFLECTION else digest([self._code[i] for i in sorted(reached)])
-        )
+        return None if seen & _REFLECTION else sorted(reached)
 
 
 def _names(node: ast.AST) -> set[str]:

@@ -141,8 +141,7 @@ def _remarks(rows: Sequence[Row], thresholds: Thresholds) -> Iterator[Text]:
             remarks[f"{stack}, since {before.stack.name}: {_CHANGES[found.kind]}"].append(row)
         if row.standing.fixed:
             remarks[f"{stack}: fixed, though known.toml expects a failure"].append(row)
-        if outcome.reused_from:
-            twin = outcome.reused_from
+        if (twin := outcome.reused_from) and twin != stack:
             remarks[f"{stack}: reused from {twin}, which has equal contents"].append(row)
         if RECIPE_TAG in outcome.info.tags:
             remarks["With the harness's recipe, on the script's model and inputs"].append(row)

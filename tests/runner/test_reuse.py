@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from harness.analysis import settle
 from tests.runner.cli import NEWEST, OLDER
 
 pytestmark = pytest.mark.stack
@@ -201,3 +202,41 @@ def test_fresh_processes_decide_and_an_edit_hides_nothing(scratch):
     assert f"{NEWEST}, since {OLDER}: regressed: edited portable" in ran.err
     # It works on the older stack, so it is the stack that is blamed and not the case.
     assert (ran.verdict("edited"), ran.code) == (("error", "build"), 1)
+
+
+def test_an_undone_edit_is_undone_in_the_history_too(scratch):
+    scratch.cases(
+        "own",
+        """
+        @case(flows=["portable"])
+        def own():
+            from team.model import forward
+            return Case(Apply(forward), (torch.ones(2),))
+        """,
+    )
+    sound, faulty = "def forward(x): return x + 1", "def forward(x): return x + 1 if x.sum() else x"
+    for source, cached in ((sound, False), (faulty, False), (sound, True), (f"{sound} # ok", True)):
+        scratch.write("src/team/model.py", source)
+        ran = scratch.run()
+        assert (ran.code, ran.one("own")["cached"]) == (source == faulty, cached)
+        assert settle(scratch.stored()).outcome.status == ran.one("own")["status"]
+    assert len(scratch.stored()) == 3
+
+
+def test_a_file_that_one_case_names_is_no_input_of_its_neighbour(scratch):
+    scratch.cases(
+        "pair",
+        """
+        @case(flows=["portable"])
+        def names():
+            return Case(torch.nn.ReLU(), (torch.ones(len("weights.bin")),))
+
+        @case(flows=["portable"])
+        def neighbour():
+            return Case(torch.nn.ReLU(), (torch.ones(2),))
+        """,
+    )
+    for weights in "ab":
+        scratch.write("weights.bin", weights)
+        ran = scratch.run("-n", "1")
+    assert (ran.one("names")["cached"], ran.one("neighbour")["cached"]) == (False, True)
