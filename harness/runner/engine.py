@@ -117,7 +117,10 @@ class Engine:
         print(f"warning: {redact(message)}", file=sys.stderr)
 
     def nothing_matched(self) -> UsageError:
-        return UsageError(f"no cell matches {self.catalog.selection.describe()}")
+        files = self.catalog.files
+        bare = files and all(file.is_literal and not file.declarations for file in files)
+        hint = f": no function in {files[0].path.name} is marked with @case" if bare else ""
+        return UsageError(f"no cell matches {self.catalog.selection.describe()}{hint}")
 
 
 def _prepare_next(current: Batch, later: Iterable[Batch]) -> None:

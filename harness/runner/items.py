@@ -36,7 +36,8 @@ class CellItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         file, _, name = self.nodeid.partition("::")
-        return self.config.rootpath / file, 0, name
+        # pytest would print the dots of a name that ends the node id as `::`.
+        return self.config.rootpath / file, 0, name.replace("::", " ")
 
 
 class Items:

@@ -1,13 +1,14 @@
 """Lists a file's cases on one stack. Only generated files and scripts need the stack for that."""
 
 import ast
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from harness.digests import digest
-from harness.errors import IncompleteError
+from harness.errors import IncompleteError, UsageError
 from harness.files import write_atomically
 from harness.records import Stack
 from harness.runner import source
@@ -18,6 +19,7 @@ from harness.runner.tasks import Report, Step
 
 # On a case that was taken from a script's export.
 RECIPE_TAG = "harness-recipe"
+_WORK = re.compile(r"\bdef (test\w*|main)\(|\b(export\w*|to_edge\w*|compile)\(")
 _BACKENDS = {"XnnpackPartitioner": "xnnpack", "CoreMLPartitioner": "coreml"}
 
 
@@ -69,11 +71,26 @@ class Lister:
         report = self._perform(file, step)
         if report.fault and report.fault.machine_fault:
             raise IncompleteError(f"{file.path} could not be run: {report.fault.message}")
+        if not (report.fault or report.facts.get("exports")) and (idle := _never_called(file)):
+            raise UsageError(
+                f"{file.path} defines {idle} but never runs it, and exports nothing; "
+                "add the call at its end"
+            )
         for number in range(1, report.facts.get("exports", 0) + 1):
             # The first keeps the bare name, so that it is the same case wherever the script stops.
             case = name if number == 1 else f"{name}[{number}]"
             declarations.append(Declaration(name=case, tags=(RECIPE_TAG,), export=number))
         return Listing(declarations)
+
+
+def _never_called(file: CaseFile) -> str | None:
+    """As in a test pasted without its runner, which would pass for doing nothing."""
+    mentions = file.definitions.mentions
+    if mentions("main") or mentions("run_tests"):
+        return None
+    defined = (n for n in file.tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef))
+    idle = (n.name for n in defined if not mentions(n.name) and _WORK.search(ast.unparse(n)))
+    return next(idle, None)
 
 
 def flows_of_script(file: CaseFile) -> list[str]:

@@ -41,7 +41,9 @@ class Selection:
             if path.is_dir():
                 # Naming the whole of `cases/` is no request for the extended suites.
                 named = path.name != "cases" and path != project.root
-                for file in _case_files_under(path):
+                if not (files := _case_files_under(path)):
+                    raise UsageError(f"no file in {given} imports `harness`, so it has no case")
+                for file in files:
                     if named or self._wants_file(file):
                         found.setdefault(file.path, file)
             elif not path.is_file():
@@ -92,7 +94,11 @@ class Selection:
         return self.everything or EXTENDED not in tags or bool(tags.intersection(self.tags))
 
 
-def _case_files_under(root: Path) -> Iterator[CaseFile]:
+def _case_files_under(root: Path) -> list[CaseFile]:
+    return [file for file in map(CaseFile, python_files_under(root)) if file.kind == "cases"]
+
+
+def python_files_under(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(
             name
@@ -102,6 +108,4 @@ def _case_files_under(root: Path) -> Iterator[CaseFile]:
         for name in sorted(names):
             path = Path(folder, name)
             if name.endswith(".py") and not name.startswith((".", "_")) and path.is_file():
-                file = CaseFile(path)
-                if file.kind == "cases":
-                    yield file
+                yield path

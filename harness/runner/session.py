@@ -1,6 +1,6 @@
 """`pytest cases/`: the run that `harness run` makes, inside the user's own pytest session."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,20 +8,21 @@ from typing import Any
 import pytest
 
 from harness.analysis import explain
-from harness.errors import HarnessError
+from harness.errors import HarnessError, UsageError
 from harness.history import History
 from harness.project import Project
 from harness.records import Status
 from harness.redaction import redact
 from harness.runner import table
 from harness.runner.batch import Batch
+from harness.runner.casefile import CaseFile
 from harness.runner.cell import shown_path
 from harness.runner.confirming import confirm
 from harness.runner.dispatch import Dispatch, node_id
 from harness.runner.engine import Engine
 from harness.runner.request import choose_pins, start_summary
 from harness.runner.results import Result
-from harness.runner.selection import Selection
+from harness.runner.selection import Selection, python_files_under
 from harness.runner.shards import parse_shard
 from harness.stacks import Pin
 
@@ -43,6 +44,7 @@ class PytestRun:
         project = Project.find()
         history = self._resources.enter_context(History.open(options.db or project.database))
         targets = [argument.partition("::") for argument in options.file_or_dir]
+        self._refuse_tests(Path(path) for path, _, _ in targets)
         selection = Selection(
             paths=tuple(Path(path) for path, _, _ in targets),
             flows=tuple(options.flow),
@@ -64,6 +66,17 @@ class PytestRun:
             self._add(batch)
         if not any(batch.matched for batch in self._batches.values()):
             raise self._engine.nothing_matched()
+
+    def _refuse_tests(self, paths: Iterable[Path]) -> None:
+        """Cells take the place of pytest's collection, so these would be left out unnoticed."""
+        patterns = self._config.getini("python_files")
+        for path in paths:
+            for file in python_files_under(path) if path.is_dir() else filter(Path.is_file, [path]):
+                if any(map(file.match, patterns)) and CaseFile(file).kind != "cases":
+                    raise UsageError(
+                        f"{file} is a pytest file, and a session that runs cases runs no tests; "
+                        "start pytest once for each"
+                    )
 
     def _add(self, batch: Batch) -> None:
         def name(file: Path, case: str, flow: str) -> str:

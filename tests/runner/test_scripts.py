@@ -129,3 +129,12 @@ def test_a_saved_program_is_a_case_with_its_dynamic_sizes(ran):
 def test_a_script_is_never_answered_from_history(project, ran):
     keys = {o.reuse_key for o in project.stored() if o.case != "linear" and o.status != "error"}
     assert keys == {None}
+
+
+def test_a_test_that_nothing_calls_does_not_pass(scratch):
+    source = "import torch\ndef test_it():\n    assert torch.ones(1) == 0\n"
+    idle = scratch.harness("run", "--stack", OLDER, scratch.write("idle.py", source))
+    assert idle.code == 2
+    assert "defines test_it but never runs it" in idle.err
+    called = scratch.run(scratch.write("called.py", f"{source}test_it()"), stack=OLDER)
+    assert called.verdict("called") == ("failed", "compare")

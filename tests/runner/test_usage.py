@@ -72,3 +72,19 @@ def test_an_environment_that_cannot_be_imported_is_reported_once(scratch):
     assert ran.err.count("No module named 'torch'") == 1
     assert {(o["status"], o["stage"]) for o in ran.outcomes} == {("error", "setup")}
     assert scratch.stored() == []
+
+
+def test_a_folder_or_a_file_without_a_case(scratch):
+    scratch.cases("relu", RELU.replace("@case{}", ""))
+    scratch.write("tests/test_own.py", "")
+    assert "no function in relu.py is marked with @case" in refused(scratch)
+    assert "no file in tests imports `harness`" in refused(scratch, "cases", "tests")
+
+
+@pytest.mark.parametrize("tests", ["tests", "tests/test_own.py", "tests/test_own.py::test_it", "."])
+def test_pytest_never_passes_over_a_projects_own_tests(scratch, tests):
+    scratch.cases("relu", RELU.format(""))
+    scratch.write("tests/test_own.py", "def test_it():\n    assert False")
+    ran = scratch.call(sys.executable, "-m", "pytest", tests, "cases")
+    assert ran.code == 2
+    assert "test_own.py is a pytest file" in ran.out + ran.err
