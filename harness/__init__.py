@@ -36,8 +36,8 @@ class Case:
 
     model: Any
     args: tuple[Any, ...] = ()
-    _: KW_ONLY
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
     dynamic_shapes: Any = None
     strict: bool = False
     # Further calls, in order. The first call to another method is that method's example.

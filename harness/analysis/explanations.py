@@ -15,7 +15,10 @@ _COMPILED_FLOWS = ("compile", "xla")
 _REMEDIES = {
     r"^Timeout": "If the case is only slow, raise --timeout or the case's own `timeout`.",
     r"^MemoryLimit": "Make the case smaller, or raise memory-limit-gb in [tool.harness].",
-    r"No module named": "Add the package to the case's `requires`.",
+    r"No module named": (
+        "Add a published package to the case's `requires`, or to `dependencies` if the file imports"
+        " it at its top. Your own code must be beside the case, in the project's root or in src/."
+    ),
     r"undefined symbol|Symbol not found": "Use the torch that this executorch was built for.",
     r"^GuardOnDataDependent|Data-dependent branching|Dynamic control flow": (
         "Branch with torch.cond, or state what holds of the value with torch._check."

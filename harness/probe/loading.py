@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import harness
-from harness.probe import reads
+from harness.probe import mistakes, reads
 
 if TYPE_CHECKING:
     from harness.probe.flows import Flow
@@ -49,6 +49,7 @@ def load_flow(path: str, class_name: str) -> Flow:
         module = importlib.import_module(f"harness.probe.flows.{file.stem}")
     else:
         module = import_file(file)
+        mistakes.check_flow(getattr(module, class_name))
     flow: Flow = getattr(module, class_name)()
     return flow
 
@@ -57,7 +58,7 @@ def import_file(path: Path) -> ModuleType:
     """Import under a name in `sys.modules`: strict export imports a model's module again."""
     reads.watch()
     sys.path.insert(0, str(path.parent))
-    sys.path.append(str(Path.cwd()))
+    sys.path += map(str, filter(Path.is_dir, [Path.cwd(), Path.cwd() / "src"]))
     name = path.stem.replace(".", "_")
     while name in sys.modules:
         if getattr(sys.modules[name], "__file__", None) == str(path):

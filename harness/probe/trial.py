@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from harness import Call, Case
-from harness.probe import channel, compat, graphs, sizes, values
+from harness.probe import channel, compat, graphs, mistakes, sizes, values
 from harness.probe.comparison.eager import Eager, invoke
 from harness.probe.comparison.judge import Judge
 from harness.probe.comparison.standard import Standard
@@ -140,19 +140,9 @@ def _build(builder: Callable[[], Case]) -> Case:
     if not isinstance(case.model, torch.nn.Module):
         raise CaseError(f"the model is a {type(case.model).__name__}, not a torch.nn.Module")
     case = dataclasses.replace(case, then=list(case.then))
-    for number, call in enumerate(case.calls, 1):
-        if not isinstance(call.args, tuple):
-            raise CaseError(
-                f"the inputs of call {number} are a {type(call.args).__name__}: "
-                "write a tuple, as in (x,)"
-            )
+    mistakes.check_case(case)
     if not case.options.get(KEEP_MODE):
         compat.set_eval(case.model)
-    try:
-        with case.export_context():
-            pass
-    except TypeError as error:
-        raise CaseError(f"export_context is not a function like torch.no_grad: {error}") from None
     shapes = sizes.by_position(case.dynamic_shapes, case.model, case.calls[0])
     return dataclasses.replace(case, dynamic_shapes=shapes)
 

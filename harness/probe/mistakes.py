@@ -1,0 +1,53 @@
+"""Catches slips in a case or a flow that would else be ignored, or blamed on the stack."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+from collections.abc import Iterable
+
+from harness import Case, Tolerance
+from harness.probe.failures import CaseError
+
+_OPTIONS = ("backend", "coreml_precision", "coreml_target", "edge")
+
+
+def check_case(case: Case) -> None:
+    for number, call in enumerate(case.calls, 1):
+        if not isinstance(call.args, tuple):
+            raise CaseError(
+                f"the inputs of call {number} are a {type(call.args).__name__}: "
+                "write a tuple, as in (x,)"
+            )
+    if not isinstance(case.tolerance, Tolerance | None):
+        raise CaseError(f"the tolerance is {case.tolerance!r}: write Tolerance(atol=..., rtol=...)")
+    # A team's flow may read options of its own, so only near misses are refused.
+    for option in case.options:
+        if meant := _misspelt(str(option), _OPTIONS):
+            raise CaseError(f"no flow of the harness reads the option {option!r}; write {meant!r}")
+    if isinstance(case.dynamic_shapes, dict):
+        inputs = [*inspect.signature(case.model.forward).parameters, *case.kwargs]
+        for name in case.dynamic_shapes.keys() - inputs:
+            raise CaseError(f"dynamic_shapes has {name!r}, but forward takes {', '.join(inputs)}")
+    try:
+        with case.export_context():
+            pass
+    except TypeError as error:
+        raise CaseError(f"export_context is not a function like torch.no_grad: {error}") from None
+
+
+def check_flow(flow: type) -> None:
+    """A method that is nearly a hook's name, and that the flow itself never calls."""
+    built_in = [base for base in flow.__mro__ if base.__module__.startswith("harness.")]
+    hooks = {name for base in built_in for name in vars(base)}
+    own = [item for base in flow.__mro__ if base not in built_in for item in vars(base).items()]
+    methods = {name: value for name, value in own if inspect.isfunction(value)}
+    called = {name for method in methods.values() for name in method.__code__.co_names}
+    for name in methods.keys() - called - hooks:
+        if meant := _misspelt(name, hooks - methods.keys()):
+            raise CaseError(f"{flow.__name__}.{name} is never called; the hook is {meant}")
+
+
+def _misspelt(name: str, known: Iterable[str]) -> str | None:
+    close = difflib.get_close_matches(name, list(known), n=1, cutoff=0.8)
+    return close[0] if close and close[0] != name else None
