@@ -16,9 +16,13 @@ from harness.analysis.verdicts import Verdict, by_cell, settle, settle_cells
 from harness.records import Lane, Outcome, Stack
 
 
-def timelines(source: Source, thresholds: Thresholds = DEFAULT_THRESHOLDS) -> list[Timeline]:
-    """One for each lane and platform, in lane order."""
-    stacks = source.stacks()
+def timelines(
+    source: Source,
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    stacks: Sequence[Stack] | None = None,
+) -> list[Timeline]:
+    """One for each lane and platform, in lane order. `stacks` are all of the source's, or some."""
+    stacks = source.stacks() if stacks is None else stacks
     lanes: dict[tuple[Lane | None, str], list[Stack]] = defaultdict(list)
     for stack in stacks:
         lanes[stack.lane, stack.platform].append(stack)

@@ -27,6 +27,7 @@ from harness.history import History
 from harness.project import Project, Table
 from harness.records import Stack
 from harness.report.words import slug
+from harness.stacks.names import is_mix
 
 # How many stacks of a lane are shown one by one, and have their times split by stage.
 RECENT = 14
@@ -95,7 +96,12 @@ class Report:
         self.settings = project.table("report", Settings)
         self.thresholds = project.table("changes", Thresholds)
         self.rendered = datetime.now(UTC).replace(microsecond=0)
-        self.lanes = _lane_views(timelines(history, self.thresholds))
+        stacks = history.stacks()
+        real = [stack for stack in stacks if not is_mix(stack.name)]
+        mixes = [stack for stack in stacks if is_mix(stack.name)]
+        self.lanes = _lane_views(timelines(history, self.thresholds, real), "other stacks")
+        # No user has a mix, so these are in no lane, and count towards nothing.
+        self.mixes = _lane_views(timelines(history, self.thresholds, mixes), "bisect mixes")
         self.last_used = history.last_used()
         self.stage_seconds = {
             stack.key: history.stage_seconds(stack)
@@ -120,6 +126,10 @@ class Report:
     def columns(self) -> dict[str, Column]:
         """By the stack's key; lane by lane, oldest first."""
         return {column.stack.key: column for lane in self.lanes for column in lane.columns}
+
+    @cached_property
+    def columns_with_mixes(self) -> dict[str, Column]:
+        return self.columns | {c.stack.key: c for view in self.mixes for c in view.columns}
 
     def recent(self, lanes: Iterable[LaneView]) -> list[list[Column]]:
         """The newest stacks of each lane, as many as fit side by side."""
@@ -149,7 +159,7 @@ class Report:
         """Those at which the failure with this fingerprint came or went."""
 
         def has_it(bisection: Bisection, stack: Stack) -> bool:
-            column = self.columns.get(stack.key)
+            column = self.columns_with_mixes.get(stack.key)
             verdict = column.verdict((bisection.case, bisection.flow)) if column else None
             return verdict is not None and fingerprint(verdict.outcome) == cause
 
@@ -164,11 +174,11 @@ def stack_id(stack: Stack) -> str:
     return slug(stack.name, stack.key)
 
 
-def _lane_views(found: list[Timeline]) -> list[LaneView]:
+def _lane_views(found: list[Timeline], laneless: str) -> list[LaneView]:
     several = len({timeline.platform for timeline in found}) > 1
     views = []
     for timeline in found:
-        name = f"{timeline.lane or 'other stacks'}{f' on {timeline.platform}' * several}"
+        name = f"{timeline.lane or laneless}{f' on {timeline.platform}' * several}"
         borrowed = sum(stack.lane != timeline.lane for stack in timeline.stacks)
         views.append(LaneView(timeline, name, range(borrowed, len(timeline.stacks))))
     return views

@@ -1,11 +1,12 @@
 """Jinja, and what the templates may call."""
 
+import re
 from functools import cache
 from math import isnan
 from operator import contains
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from harness.analysis import changed_packages, compare_links, explain, fingerprint
 from harness.analysis.groups import ranked
@@ -29,6 +30,11 @@ _FILTERS = (
     *(changed_packages, compare_links, explain, fingerprint, isnan),
     *(delegated_share, headline, judged, mark_of, passages, ranked, stack_id),
 )
+
+
+def _with_code(text: str) -> Markup:
+    """The harness's own prose, in which backticks mark code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 class Renderer:
@@ -65,6 +71,7 @@ class Renderer:
             return f"{root}stack/{stack_id(stack)}.html"
 
         environment.filters |= {function.__name__: function for function in _FILTERS}
+        environment.filters["with_code"] = _with_code
         environment.tests["contains"] = contains
         environment.globals |= {
             "root": root,

@@ -49,8 +49,9 @@ def files(report: Report) -> Iterator[File]:
         )
     for cause, failure in failures.items():
         yield page(f"failure/{cause}.html", "failure.html", page=failure)
-    for column in report.columns.values():
-        yield page(f"stack/{stack_id(column.stack)}.html", "stack.html", news=News(report, column))
+    stacks = {key: News(report, column) for key, column in report.columns_with_mixes.items()}
+    for own in stacks.values():
+        yield page(f"stack/{stack_id(own.stack)}.html", "stack.html", news=own)
     for flow in operators:
         name = f"operators/{slug(flow)}.html"
         yield page(name, "operators.html", tables=operators, flow=flow, groups=columns)
@@ -58,7 +59,7 @@ def files(report: Report) -> Iterator[File]:
     yield page("operators.html", tables=operators, flow=first, groups=columns)
     yield page("old-files.html", tables=old_files, groups=columns)
     yield page("failures.html", pages=failures.values())
-    yield page("stacks.html", news={key: News(report, c) for key, c in report.columns.items()})
+    yield page("stacks.html", news=stacks)
 
     grid = msgspec.json.encode(data.grid(report))
     yield "data/grid.json", grid

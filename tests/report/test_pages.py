@@ -13,6 +13,7 @@ from harness.report.charts import Series, chart
 from harness.report.feed import badge, entries
 from harness.report.news import News
 from harness.report.readiness import readiness
+from harness.report.summary import summary
 from harness.report.tracebacks import passages
 from tests import factories as make
 from tests.report.histories import HOSTILE, NEW, NIGHTS, OLD, TRACEBACK, Page, fusion, read, render
@@ -36,6 +37,29 @@ def latest(report):
 
 def test_no_link_dangles(site):
     assert len(assert_links_hold(site)) > 40
+
+
+def test_a_mix_is_on_the_stacks_page_and_counts_nowhere(tmp_path):
+    def mix(package, version):
+        return make.stack(version, name=f"1.5.1:with:{package}:from:1.6.0", lane=None)
+
+    failing, broken = mix("torch", "1.4.0"), mix("torchao", "1.3.0")
+    records = [make.outcome(on=make.stack(name="/venv/bin/python", lane=None))]
+    records += [make.run(broken, broken=make.failed().failure), make.failed(on=failing)]
+    site = render(tmp_path, records)
+    assert_links_hold(site)
+    naming = [f for f in site.rglob("*") if f.is_file() and b":with:" in f.read_bytes()]
+    assert sorted(f.relative_to(site).parts[0] for f in naming) == ["stack", "stack", "stacks.html"]
+    assert "no new failures" in (site / "badge.svg").read_text()
+    assert not (site / "failure").exists()
+    assert ":with:" not in summary(read(tmp_path, []))
+
+
+def test_a_remedy_shows_code_as_code(tmp_path):
+    site = render(tmp_path, [outcome := make.wrong()])
+    text = (site / "failure" / f"{fingerprint(outcome)}.html").read_text()
+    assert "<code>harness repro --shrink</code>" in text
+    assert "`" not in text
 
 
 def test_the_front_page_has_a_sentence_for_each_lane(site):
