@@ -14,6 +14,7 @@ from harness.analysis.accepting import Accepted, entries_for, is_later, versions
 from harness.analysis.known import FILE_NAME
 from harness.cli import options
 from harness.cli.stored import Stacks, open_history, stacks_named
+from harness.cli.text import show
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.history import History
@@ -21,7 +22,9 @@ from harness.project import BUILTIN, Project, case_file
 from harness.records import Lane, Outcome, Stack
 from harness.runner.selection import Selection
 from harness.stacks.names import is_mix
-from harness.text import counted
+from harness.text import abridged, counted, listed
+
+_MOST_FILES, _MOST_CELLS = 20, 5
 
 
 def command(
@@ -52,7 +55,8 @@ def command(
                 entries = entries_for(_with_fixes(history, one, new), issue, reason)
                 write_entries(file, entries)
                 shown = os.path.relpath(file)
-                print(f"{one.name}: accepted {counted(len(new), 'failure')} in {shown}")
+                heading = f"{one.name}: accepted {counted(len(new), 'failure')} in {shown}"
+                show([heading, *(f"  {line}" for line in _named(new))])
                 seen["accepted"] += len(new)
     names = ", ".join(dict.fromkeys(one.name for one in stacks)) or "any stack"
     if not seen:
@@ -63,6 +67,15 @@ def command(
         print(f"Left out {counted(seen['error'], 'error')}: mend the case or the environment.")
     if seen["flaky"]:
         print(f"Left out {counted(seen['flaky'], 'flaky cell')}.")
+
+
+def _named(outcomes: list[Outcome]) -> list[str]:
+    """A line for each file, the smallest first, so that a large suite hides no stray script."""
+    cells = defaultdict(list)
+    for outcome in sorted(outcomes, key=lambda one: one.cell):
+        cells[outcome.info.path].append(" ".join(outcome.cell))
+    paths = sorted(cells, key=lambda path: (len(cells[path]), path))
+    return abridged(paths, _MOST_FILES, lambda path: f"{path}: {listed(cells[path], _MOST_CELLS)}")
 
 
 def _current(history: History) -> list[Stack]:

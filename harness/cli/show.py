@@ -4,13 +4,13 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import groupby
 from textwrap import indent
 from typing import Annotated, Any
 
 from typer import Argument
 
 from harness.analysis import Verdict, explain, fingerprint, settle
+from harness.analysis.editions import Editions
 from harness.analysis.rows import Cell
 from harness.cli import options
 from harness.cli.stored import Stacks, brief, open_history, stacks_named
@@ -18,10 +18,12 @@ from harness.cli.text import show, show_json
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Outcome, Stack
+from harness.stacks.names import is_mix
 from harness.text import counted
 
 # A cell, and the lane and platform of its verdicts, which are oldest first.
 _Histories = dict[tuple[Cell, str, str], list[Verdict]]
+_OUTDATED = "  (outdated: the case was edited since)"
 
 
 def command(
@@ -35,15 +37,22 @@ def command(
 ) -> None:
     """Show one case's history, and its latest failure in each flow in full."""
     with open_history(Project.find(), db) as history:
-        cells = _cells(case, flow or [], history.cells())
+        stored = history.cells()
+        cells = set(_cells(case, flow or [], stored))
         stacks = stacks_named(history, stack) if stack else history.stacks()
-        histories = _histories(history.outcomes(cells=cells), stacks)
-    if not histories:
+        # An edit may show only in a flow or on a stack that was not asked for.
+        outcomes = history.outcomes(cells=_cells(case, [], stored))
+    editions = Editions(outcomes)
+    outcomes = [outcome for outcome in outcomes if outcome.cell in cells]
+    if not stack:
+        outcomes = [one for one in outcomes if not is_mix(one.stack.name)] or outcomes
+    if not (histories := _histories(outcomes, stacks)):
         raise UsageError(f"{case} has no outcome on {', '.join(stack or [])}")
     if json:
-        show_json({"outcomes": [_document(v) for own in histories.values() for v in own]})
+        show_json({"outcomes": [_document(v, editions) for own in histories.values() for v in own]})
     else:
-        show([*_overview(histories), *_failures(histories)][1:])
+        text = "\n".join([*_overview(histories, editions), *_failures(histories, editions)])
+        show([text.removeprefix("\n")])
 
 
 def _cells(case: str, flows: list[str], stored: list[Cell]) -> list[Cell]:
@@ -71,27 +80,30 @@ def _histories(outcomes: list[Outcome], stacks: list[Stack]) -> _Histories:
     return histories
 
 
-def _overview(histories: _Histories) -> Iterator[str]:
+def _overview(histories: _Histories, editions: Editions) -> Iterator[str]:
     for (cell, lane, platform), verdicts in histories.items():
         yield f"\n{' '.join(cell)} ({lane}, {platform})"
-        rows = list(_stretches(verdicts, merge=lane != "other"))
+        rows = list(_stretches(verdicts, editions, merge=lane != "other"))
         width = max(len(names) for names, _ in rows)
         yield from (f"  {names:{width}}  {result}" for names, result in rows)
 
 
-def _stretches(verdicts: list[Verdict], merge: bool) -> Iterator[tuple[str, str]]:
-    def sameness(verdict: Verdict) -> object:
-        outcome = verdict.outcome
-        return _result(verdict), outcome.info.revision, merge or outcome.id
-
-    revision = verdicts[0].outcome.info.revision
-    for _, stretch in groupby(verdicts, sameness):
-        first, *rest = stretch
-        names = first.outcome.stack.name
-        if rest:
-            names += f" to {rest[-1].outcome.stack.name} ({counted(len(rest) + 1, 'stack')})"
-        edited, revision = first.outcome.info.revision != revision, first.outcome.info.revision
-        yield names, _result(first) + "  (case edited)" * edited
+def _stretches(
+    verdicts: list[Verdict], editions: Editions, merge: bool
+) -> Iterator[tuple[str, str]]:
+    rows: list[tuple[list[str], str]] = []
+    last, last_result = verdicts[0].outcome, ""
+    for verdict in verdicts:
+        outcome, outdated = verdict.outcome, editions.is_outdated(verdict.outcome)
+        result = _result(verdict) + _OUTDATED * outdated
+        edited = not outcome.info.same_series(last.info)
+        if edited or result != last_result or not merge:
+            rows.append(([], result + "  (case edited)" * (edited and not outdated)))
+        rows[-1][0].append(outcome.stack.name)
+        last, last_result = outcome, result
+    for names, result in rows:
+        span = f" to {names[-1]} ({counted(len(names), 'stack')})" * (len(names) > 1)
+        yield names[0] + span, result
 
 
 def _result(verdict: Verdict) -> str:
@@ -102,21 +114,22 @@ def _result(verdict: Verdict) -> str:
     return "  ".join(part for part in parts if isinstance(part, str))
 
 
-def _failures(histories: _Histories) -> Iterator[str]:
+def _failures(histories: _Histories, editions: Editions) -> Iterator[str]:
     latest: dict[Cell, Outcome] = {}
     failed = [v.outcome for own in histories.values() for v in own if v.outcome.failure]
-    for outcome in sorted(failed, key=lambda outcome: outcome.stack.day):
+    for outcome in sorted(failed, key=lambda one: (not editions.is_outdated(one), one.stack.day)):
         latest[outcome.cell] = outcome
     # Flows often share a failure, which is then told once.
-    for outcome in {fingerprint(outcome): outcome for outcome in latest.values()}.values():
-        yield from _in_full(outcome)
+    current_last = sorted(latest.values(), key=editions.is_outdated, reverse=True)
+    for outcome in {fingerprint(outcome): outcome for outcome in current_last}.values():
+        yield from _in_full(outcome, editions.is_outdated(outcome))
 
 
-def _in_full(outcome: Outcome) -> Iterator[str]:
+def _in_full(outcome: Outcome, outdated: bool) -> Iterator[str]:
     assert outcome.failure is not None
     why, failure = explain(outcome), outcome.failure
     where = f"{' '.join(outcome.cell)} on {outcome.stack.name}"
-    yield f"\n{fingerprint(outcome)}  {where}: {outcome.state}"
+    yield f"\n{fingerprint(outcome)}  {where}: {outcome.state}{_OUTDATED * outdated}"
     facts = {
         "cause": why.cause,
         "owner": why.owner,
@@ -133,7 +146,7 @@ def _in_full(outcome: Outcome) -> Iterator[str]:
             yield f"\n  {title}\n{indent(text.strip(), '    ')}"
 
 
-def _document(verdict: Verdict) -> dict[str, Any]:
+def _document(verdict: Verdict, editions: Editions) -> dict[str, Any]:
     outcome = verdict.outcome
     return {
         "case": outcome.case,
@@ -142,6 +155,7 @@ def _document(verdict: Verdict) -> dict[str, Any]:
         **brief(outcome),
         "flaky": verdict.flaky,
         "confirmed": verdict.confirmed,
+        "outdated": editions.is_outdated(outcome),
         "metrics": outcome.metrics,
         "notes": outcome.notes,
         "failure": outcome.failure,

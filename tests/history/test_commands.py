@@ -79,6 +79,38 @@ def test_show_folds_equal_stacks_and_prints_the_failure(history, harness):
     assert len(json.loads(harness("show", "net[a]", "--stack", "1.6.0", "--json"))["outcomes"]) == 1
 
 
+def test_show_begins_with_a_heading_and_lists_a_mix_only_on_request(history, harness):
+    mix = make.stack("1.5.1", name="1.5.1:with:torch:from:1.6.0", lane=None)
+    history.add(make.outcome(on=NEW), make.failed(on=mix))
+    assert harness("show", "add") == "add portable (release, linux-x86_64)\n  1.6.0  passed\n"
+    assert "failed at lower" in harness("show", "add", "--stack", mix.name)
+
+
+@pytest.mark.parametrize("edit", [{"revision": "second"}, {"files": {"model.py": "new"}}])
+def test_show_marks_results_from_before_an_edit(history, harness, edit):
+    before = make.info(files={"model.py": "old"})
+    history.add(*(make.outcome(on=on, info=before) for on in (OLD, NEW, make.canary())))
+    history.add(make.failed(flow="xnnpack", on=NEW, info=before))
+    history.add(make.outcome(flow="own", on=NEW, info=make.info(revision="with its flow")))
+    assert "outdated" not in harness("show", "add")
+    history.add(make.outcome(on=NEW, info=make.info(**edit)))
+    shown = json.loads(harness("show", "add", "--json"))["outcomes"]
+    current = [(one["flow"], one["stack"]) for one in shown if not one["outdated"]]
+    assert current == [("own", "1.6.0"), ("portable", "1.6.0")]
+    assert "1.6.0  passed  (case edited)" in harness("show", "add")
+    assert "passed  (outdated" in harness("show", "add", "--stack", "canary")
+    assert "failed at lower  (outdated" in harness("show", "add", "--flow", "xnnpack")
+
+
+def test_accept_names_the_cells_and_a_suite_hides_no_script(history, harness):
+    history.add(*(make.failed(f"a{n}") for n in range(30)))
+    history.add(make.failed("try", "script", info=make.info(path="try.py")))
+    _, script, suite = harness("accept").splitlines()
+    assert script == "  try.py: try script"
+    assert suite.startswith("  cases/models.py: a0 portable, a1 portable, ")
+    assert suite.endswith(" and 25 more")
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
