@@ -16,6 +16,9 @@ from harness.project import Project
 from harness.repro import folder
 from harness.repro.reproduce import Reproduction
 from harness.repro.target import Request, failing_cell
+from harness.text import abridged
+
+_MOST_FILES = 20
 
 
 def command(
@@ -86,4 +89,13 @@ def _describe(summary: folder.Summary, out: Path) -> list[str]:
     lines.append(f"Script: {out / 'repro.py'}")
     lines.append(f"Issue:  {out / 'issue.md'}, for {summary.repository}")
     lines.append(f"Title:  {summary.title}")
+    if summary.private:
+        lines.append("\nThe folder holds your own source or data. Check these before you share it:")
+        lines += [f"  {line}" for line in abridged(summary.private, _MOST_FILES, _private_file)]
     return lines
+
+
+def _private_file(name: str) -> str:
+    if name == "repro.py":
+        return f"{name} (the case's code, which issue.md quotes)"
+    return name + " (the whole package, with all its source)" * name.endswith(".whl")

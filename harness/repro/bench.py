@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from harness.runner.probe import PROBE
 from harness.runner.site import Site
 from harness.runner.tasks import FlowRef, Report, Step, Task
 from harness.runner.worker import Worker
+from harness.stacks.model import Layer, Package
 
 _INSPECTOR = FlowRef(str(PROBE / "repro" / "inspector.py"), "Inspector")
 
@@ -58,11 +60,12 @@ class Bench:
             raise Unwritable(f"its exported graph cannot be replayed ({cause})")
         return msgspec.json.decode((folder / "graph.json").read_bytes(), type=Graph)
 
-    def run_script(self, script: Path, is_staged: bool) -> Outcome:
-        """In a new interpreter, from a copy of the script's folder."""
+    def run_script(self, script: Path, is_staged: bool, extra: Sequence[Package] = ()) -> Outcome:
+        """In a new interpreter, from a copy of the script's folder, with only these extras."""
+        layer = self.site.install(Layer(tuple(extra)) if extra else None)
         copy = Path(shutil.copytree(script.parent, self.folder() / "copy")) / script.name
         run = Step("script", {"action": "run", "path": str(copy)})
-        report = self._perform(replace(self.task, load=run, flow=None, fresh=True))
+        report = self._perform(replace(self.task, load=run, layer=layer, flow=None, fresh=True))
         _, stage, fault = script_verdicts.judge(report.fault, own_run=True)
         if fault and is_staged:
             stage = _announced_stage(copy, fault.traceback) or stage

@@ -28,6 +28,8 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=False):
     operators_before: int | None = None
     first_diverging: str | None = None
     files: list[str]
+    # Those of `files` that come from the user's machine as they are, or hold the user's source.
+    private: tuple[str, ...] = ()
 
 
 def default_name(outcome: Outcome) -> str:

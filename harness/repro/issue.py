@@ -13,6 +13,7 @@ from harness.analysis.lanes import REPOSITORIES
 from harness.history import History
 from harness.records import Outcome, Stack, Status
 from harness.redaction import redact
+from harness.stacks.names import is_mix
 from harness.text import code_block, code_span
 
 # Heading -> the parts that go under it.
@@ -109,7 +110,8 @@ def affected(outcome: Outcome, history: History) -> str:
     """A table of the stored results of the unedited case, in stretches of equal ones."""
     runs: dict[str, list[Outcome]] = {}
     for stored in history.outcomes(cells=[outcome.cell]):
-        if stored.info.same_series(outcome.info):
+        is_wanted = stored.stack.key == outcome.stack.key or not is_mix(stored.stack.name)
+        if is_wanted and stored.info.same_series(outcome.info):
             runs.setdefault(stored.stack.key, []).append(stored)
     stacks = [stack for stack in history.stacks() if stack.key in runs]
     results = [(s, _result(settle(runs[s.key]).outcome, outcome)) for s in stacks]

@@ -18,9 +18,9 @@ _PINNED_IF_USED = ("torchvision", "torchaudio", "coremltools", "numpy")
 _GRACE = timedelta(days=14)
 
 
-def metadata(
-    project: Project, stack: Stack, locked: Mapping[str, Package], extra: list[Package], code: str
-) -> str:
+def required(
+    stack: Stack, locked: Mapping[str, Package], extra: list[Package], code: str
+) -> list[Package]:
     """`locked` is empty for an environment that the harness did not build."""
     needed = {name for package in [*locked.values(), *extra] for name in package.needs}
     names = [*_PINNED, *(name for name in _PINNED_IF_USED if name in code or name in needed)]
@@ -31,7 +31,10 @@ def metadata(
         if name in stack.versions
     ]
     inner = {name for package in extra for name in package.needs}
-    packages += [package for package in extra if package.name not in inner or package.wheel]
+    return packages + [package for package in extra if package.name not in inner or package.wheel]
+
+
+def metadata(project: Project, stack: Stack, packages: list[Package]) -> str:
     pins = {package.name: _requirement(project, package) for package in packages}
     python = ".".join(stack.python.split(".")[:2])
     lines = [f'requires-python = "=={python}.*"', *_array("dependencies", list(pins.values()))]

@@ -13,14 +13,16 @@ from harness.errors import UsageError
 from harness.history import History
 from harness.project import Project
 from harness.records import Outcome, Stage
-from harness.repro import folder, issue, pins, script
+from harness.repro import folder, issue, needs, pins, script
 from harness.repro.bench import Bench
+from harness.repro.data import with_data
 from harness.repro.facts import Facts, Unwritable
 from harness.repro.sameness import is_reproduced
 from harness.repro.script import Script
 from harness.repro.shrink import Candidate, Shrinker, Shrunk
 from harness.runner.casefile import CaseFile
 from harness.stacks import Pin, Stacks
+from harness.stacks.model import Package
 
 _SCRIPT = "repro.py"
 
@@ -33,6 +35,23 @@ class Draft:
     outcome: Outcome
     artifacts: Path | None = None
     shrunk: Shrunk | None = None
+    # Whether it is written from the graph, and so holds none of the user's source.
+    is_graph: bool = False
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A draft in a folder, with some of the case's extra packages, and how it ran there."""
+
+    draft: Draft
+    extra: list[Package]
+    place: Path
+    wheels: list[str]
+    ran: Outcome
+
+    @property
+    def is_verified(self) -> bool:
+        return is_reproduced(self.draft.outcome, self.ran)
 
 
 @dataclass
@@ -48,20 +67,34 @@ class Reproduction:
 
     def write(self, out: Path, budget: float | None) -> folder.Summary:
         """With a `budget`, in seconds, the graph is shrunk first."""
-        first: tuple[Draft, Path] | None = None
+        first: Attempt | None = None
         for draft in self._drafts(budget):
-            place = self._lay_out(draft)
-            self.tell("running the script")
-            ran = self.bench.run_script(place / _SCRIPT, draft.script.is_staged)
-            if is_reproduced(draft.outcome, ran):
-                return self._finish(draft, place, ran, out)
+            attempt = self._leanest(draft)
+            if attempt.is_verified:
+                return self._finish(attempt, out)
+            ran = attempt.ran
             seen = f"fails at {ran.stage} with {explain(ran).cause}" if ran.failure else "passes"
             self.tell(f"{'the shrunk' if draft.shrunk else 'this'} script {seen} instead")
-            first = first or (draft, place)
+            first = first or attempt
         if first is None:
             reasons = "; and ".join(dict.fromkeys(self._obstacles))
             raise UsageError(f"no standalone script can be written: {reasons}")
-        return self._finish(*first, None, out)
+        return self._finish(first, out)
+
+    def _leanest(self, draft: Draft) -> Attempt:
+        """With the fewest packages that show the failure; failing that, with those it imports."""
+        layer, attempts = self.bench.planned.layer, list[Attempt]()
+
+        def suffices(extra: list[Package]) -> bool:
+            self.tell("running the script" + " with other packages" * bool(attempts))
+            attempts.append(self._attempt(draft, extra))
+            return attempts[-1].is_verified
+
+        modules = [file for name, file in draft.script.files.items() if name.endswith(".py")]
+        sources: list[str | bytes] = [draft.script.code, *map(Path.read_bytes, modules)]
+        certain = needs.imported(sources, self.bench.task.layer)
+        kept = needs.fewest(certain, layer.packages if layer else (), suffices)
+        return next((one for one in attempts if one.extra == kept), attempts[0])
 
     def _drafts(self, budget: float | None) -> Iterator[Draft]:
         """The best for a reader first."""
@@ -87,9 +120,14 @@ class Reproduction:
         ways = [self._own_code, self._whole_graph][:: -1 if cell.declaration.identity else 1]
         for way in ways + [self._verbatim] * (cell.file.kind == "script"):
             try:
-                yield way()
+                yield (draft := way())
             except Unwritable as error:
                 self._obstacles.append(str(error))
+                continue
+            if way == self._own_code:
+                written, layer = draft.script, self.bench.task.layer
+                for code in needs.with_registrations(written.code, cell.file.tree, layer):
+                    yield replace(draft, script=replace(written, code=code))
 
     def _verbatim(self) -> Draft:
         return Draft(script.verbatim(self.bench.planned.cell.file, self.original), self.original)
@@ -99,6 +137,7 @@ class Reproduction:
         facts, artifacts = self._observe(None)
         number = cell.declaration.export
         written = script.for_case(cell.file, number, self.project.root, self.original, facts)
+        written = with_data(written, cell.file, self.project.root, self.original)
         return Draft(written, self.original, artifacts)
 
     def _whole_graph(self) -> Draft:
@@ -121,7 +160,7 @@ class Reproduction:
         file, outcome = CaseFile(candidate.file), candidate.outcome
         written = script.for_case(file, None, self.project.root, outcome, facts)
         data = {f"data/{name}": path for name, path in candidate.data.items()}
-        return Draft(Script(written.code, data), outcome, artifacts)
+        return Draft(Script(written.code, data), outcome, artifacts, is_graph=True)
 
     def _observe(self, file: Path | None) -> tuple[Facts, Path]:
         artifacts = self.bench.folder()
@@ -134,28 +173,32 @@ class Reproduction:
     def _shrinker(self) -> Shrinker:
         return Shrinker(self.bench, self.original, self.tell)
 
-    def _lay_out(self, draft: Draft) -> Path:
-        place, layer = self.bench.folder(), self.bench.planned.layer
+    def _attempt(self, draft: Draft, extra: list[Package]) -> Attempt:
+        place, stack = self.bench.folder(), self.original.stack
         lock = None if self.pin.external else Stacks(self.project).locker.lock(self.pin.name)
         locked = {package.name: package for package in (lock.packages if lock else ())}
-        extra = list(layer.packages) if layer else []
-        files = dict(draft.script.files)
-        for package in filter(pins.is_local, [*locked.values(), *extra]):
-            assert package.wheel is not None
-            files[package.wheel.filename] = Path(package.wheel.source)
+        packages = pins.required(stack, locked, extra, draft.script.code)
+        local = [package.wheel for package in packages if package.wheel and pins.is_local(package)]
+        wheels = {wheel.filename: Path(wheel.source) for wheel in local}
+        files = draft.script.files | wheels
         for name, source in files.items():
             (place / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, place / name)
-        header = pins.metadata(self.project, self.original.stack, locked, extra, draft.script.code)
+        header = pins.metadata(self.project, stack, packages)
         (place / _SCRIPT).write_text(header + draft.script.code, encoding="utf-8")
-        return place
+        ran = self.bench.run_script(place / _SCRIPT, draft.script.is_staged, extra)
+        return Attempt(draft, extra, place, list(wheels), ran)
 
-    def _finish(self, draft: Draft, place: Path, ran: Outcome | None, out: Path) -> folder.Summary:
+    def _finish(self, attempt: Attempt, out: Path) -> folder.Summary:
+        draft, place = attempt.draft, attempt.place
+        ran = attempt.ran if attempt.is_verified else None
         for file in draft.artifacts.iterdir() if draft.artifacts else ():
             self._copy_artifact(file, place / file.name)
         shrunk = draft.shrunk
+        versions = {package.name: package.version for package in attempt.extra}
+        own = [] if draft.is_graph else [_SCRIPT, *draft.script.files]
         evidence = issue.Evidence(
-            self.original,
+            msgspec.structs.replace(self.original, extra_versions=versions),
             draft.outcome,
             ran,
             (place / _SCRIPT).read_text(encoding="utf-8"),
@@ -177,6 +220,7 @@ class Reproduction:
             operators_before=shrunk.total if shrunk else None,
             first_diverging=shrunk.diverges.operator if shrunk and shrunk.diverges else None,
             files=folder.files_in(place),
+            private=(*attempt.wheels, *own),
         )
         (place / folder.SUMMARY).write_bytes(
             msgspec.json.format(msgspec.json.encode(summary)) + b"\n"

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,8 +54,7 @@ def for_case(
     else:
         model = models.from_case_file(bundle, facts)
         contexts = ["export_context()"] if facts.has_context else facts.switches
-    code = _assemble(bundle, model, contexts, outcome, facts)
-    return Script(code, _data_files(file, outcome, code))
+    return Script(_assemble(bundle, model, contexts, outcome, facts))
 
 
 def verbatim(file: CaseFile, outcome: Outcome) -> Script:
@@ -71,7 +69,7 @@ def verbatim(file: CaseFile, outcome: Outcome) -> Script:
     start = f"{import_block(f'import {name}' for name in seeds)}\n\n" + "\n".join(seeds.values())
     parts = [metadata.sub("", f"{before}\n"), start, metadata.sub("", after)]
     code = "\n\n".join(filter(None, (part.strip("\n") for part in parts))) + "\n"
-    return Script(code, _beside(file, outcome, lambda name: True), is_staged=False)
+    return Script(code, _beside(file, outcome), is_staged=False)
 
 
 def _assemble(
@@ -163,12 +161,8 @@ def _runs_code(block: str) -> bool:
     )
 
 
-def _data_files(file: CaseFile, outcome: Outcome, code: str) -> dict[str, Path]:
-    return _beside(file, outcome, lambda name: not name.endswith(".py") and Path(name).name in code)
-
-
-def _beside(file: CaseFile, outcome: Outcome, wanted: Callable[[str], bool]) -> dict[str, Path]:
+def _beside(file: CaseFile, outcome: Outcome) -> dict[str, Path]:
     """Of the files that the cell read, those in the case's own folder."""
     folder = file.path.parent
-    names = [name for name in outcome.info.files if not name.startswith("..") and wanted(name)]
+    names = [name for name in outcome.info.files if not name.startswith("..")]
     return {name: folder / name for name in names if (folder / name).is_file()}

@@ -44,6 +44,13 @@ def test_the_range_is_in_stretches_of_the_unedited_case(history):
     ]
 
 
+def test_the_range_has_no_mix_but_the_one_reported(history):
+    mix = make.stack("1.5.1", name="1.5.1:with:torch:from:1.6.0", lane=None)
+    history.add(real := make.failed(), mixed := make.failed(on=mix))
+    assert "1.5.1" not in issue.affected(real, history)
+    assert "1.5.1" in issue.affected(mixed, history)
+
+
 def test_the_default_stack_is_the_newest_that_a_user_can_have():
     release = make.stack(day=date(2026, 9, 1))
     mix = make.stack(name="1.5.1:with:torch:from:1.6.0", lane=None, day=release.day)
@@ -89,7 +96,8 @@ def test_the_owner_gets_its_template_and_a_trimmed_traceback(
 
 
 def metadata(root, stack, locked=()):
-    text = pins.metadata(Project.find(root), stack, {p.name: p for p in locked}, [], "")
+    packages = pins.required(stack, {p.name: p for p in locked}, [], "")
+    text = pins.metadata(Project.find(root), stack, packages)
     return tomllib.loads(re.sub(r"(?m)^# ?(///.*)?", "", text))
 
 
