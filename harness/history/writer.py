@@ -21,7 +21,8 @@ _REMEMBERED_CHARACTERS = 32 * 2**20
 _ENTRY_OVERHEAD = 150
 
 _COLUMNS = [column.name for column in schema.outcomes.columns]
-_COMPARED = [name for name in _COLUMNS if name not in ("seconds", "imported")]
+# Not the times, whose text follows the order of keys in an imported file.
+_COMPARED = [name for name in _COLUMNS if name not in ("stage_seconds", "seconds", "imported")]
 # A repeat is ignored. An outcome with the same id and other contents breaks NOT NULL.
 _INSERT_OUTCOME = f"""
     INSERT INTO outcomes ({", ".join(_COLUMNS)}) VALUES ({", ".join("?" * len(_COLUMNS))})

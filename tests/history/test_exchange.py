@@ -1,4 +1,5 @@
 import codecs
+import json
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,13 @@ def test_a_damaged_file_is_refused_whole(empty, tmp_path, old, new, complaint):
     with pytest.raises(UsageError, match=complaint):
         import_history(empty, tmp_path / "bad")
     assert empty.stacks() == []
+
+
+def test_a_file_with_sorted_keys_holds_the_same_outcomes(full, tmp_path):
+    export_history(full, file := tmp_path / "sorted.jsonl")
+    lines = (
+        json.dumps(json.loads(line), sort_keys=True) for line in file.read_bytes().splitlines()
+    )
+    file.write_text("\n".join(lines))
+    tally = import_history(full, file)
+    assert (tally.outcomes, tally.new) == (len(full.outcomes()), 0)
