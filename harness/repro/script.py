@@ -45,7 +45,7 @@ def for_case(
     file: CaseFile, number: int | None, root: Path, outcome: Outcome, facts: Facts
 ) -> Script:
     """The case's own code, and then its flow. `number` says which export of a script it is."""
-    bundle = Bundle([file.path.parent, root])
+    bundle = Bundle([file.path.parent, root, root / "src"])
     if file.kind == "program":
         raise Unwritable("a saved program has no source")
     if file.kind == "script":

@@ -61,6 +61,7 @@ class Items:
         # The plan has applied -k already, and -m is for the project's own tests.
         session.config.option.keyword = session.config.option.markexpr = ""
         hook = session.config.hook
+        hook.pytest_collectreport(report=pytest.CollectReport("", "passed", None, [*items]))
         hook.pytest_collection_modifyitems(session=session, config=session.config, items=items)
         session.items, session.testscollected = items, len(items)
         hook.pytest_collection_finish(session=session)
