@@ -17,7 +17,7 @@ from harness.runner.cell import Cell
 from harness.stacks import Pin, Stacks
 
 _OLDEST = "0.4.0"
-_ERROR = re.compile(r"^[\w.]+(?:Error|Mismatch): .*", re.MULTILINE)
+_ERROR = re.compile(r"^[\w.]+(?:Error|Mismatch): .*(?:\n +.*)?", re.MULTILINE)
 _BUGS = (
     "xnn_add_alpha",
     "antialias_downscale",
@@ -80,7 +80,7 @@ def _binary_search(
 
     low, high = 0, len(releases) - 1
     last = result(releases[high])
-    assert result(releases[low]) != last
+    assert result(releases[low]) != last, cell.case
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if result(releases[middle]) == last else (middle, high)
