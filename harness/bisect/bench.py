@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from queue import SimpleQueue
 
 from harness.analysis import fingerprint
 from harness.analysis.rows import Cell
@@ -91,11 +92,23 @@ class Bench:
         self, jobs: Iterable[tuple[Batch, Planned, Task]], batches: Iterable[Batch]
     ) -> list[Result]:
         """Run and record the jobs, and close the batches' sites."""
+        idle: SimpleQueue[Worker] = SimpleQueue()
+
+        def perform(task: Task) -> Report:
+            worker = idle.get()
+            try:
+                return worker.run(task)
+            finally:
+                idle.put(worker)
+
         # The sites close first, which ends the threads' waiting if the user interrupts.
-        with ThreadPoolExecutor(self._workers) as pool, ExitStack() as sites:
+        with ExitStack() as held:
+            for _ in range(self._workers):
+                idle.put(held.enter_context(closing(Worker(sharing=False))))
+            pool = held.enter_context(ThreadPoolExecutor(self._workers))
             for batch in batches:
-                sites.callback(batch.site.close)
-            running = [(batch, p, pool.submit(_perform, task)) for batch, p, task in jobs]
+                held.callback(batch.site.close)
+            running = [(batch, p, pool.submit(perform, task)) for batch, p, task in jobs]
             return [batch.record(planned, report.result()) for batch, planned, report in running]
 
 
@@ -117,8 +130,3 @@ def _repeats(
 
 def duration(result: Result) -> float:
     return sum(result.outcome.metrics.seconds.values())
-
-
-def _perform(task: Task) -> Report:
-    with closing(Worker()) as worker:
-        return worker.run(task)

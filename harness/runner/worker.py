@@ -30,7 +30,9 @@ class _Checkpoint:
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, sharing: bool = True) -> None:
+        # Without it, each cell takes all its steps anew, from the import of its file on.
+        self._sharing = sharing
         # A session first, then its descendants that later cells can start from.
         self._chain: list[_Checkpoint] = []
         self._serving: tuple[object, ...] | None = None
@@ -119,14 +121,14 @@ class Worker:
         shared = sum(steps[:count] == later[:count] for count in range(1, len(steps)))
         for done in range(len(start.steps) + 1, len(steps) + 1):
             process.perform(steps[done - 1], report, task.timeout, task.memory_limit)
-            # Keep the imported file, and the last state that the next cell has in common.
-            keep = done < len(steps) and done in (1, shared)
+            shareable = self._sharing and done < len(steps)
             if report.fault:
                 process.end()
-                if done < len(steps) and _is_shared(report.fault, task, following):
+                if shareable and _is_shared(report.fault, task, following):
                     self._chain.append(_Checkpoint(None, steps[:done], report))
                 return report
-            if keep and process.forkable:
+            # Keep the imported file, and the last state that the next cell has in common.
+            if shareable and done in (1, shared) and process.forkable:
                 self._chain.append(_Checkpoint(process, steps[:done], copy.deepcopy(report)))
                 process = process.child(spawn=False)
                 if done == 1:
