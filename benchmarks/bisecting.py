@@ -33,7 +33,9 @@ def rows(scratch: Path) -> Iterator[Row]:
     stacks = Stacks(project)
     releases = stacks.resolve(f"{_OLDEST}..{NEWEST}")
     for pin in releases:
-        stacks.prefetch(pin)
+        with stacks.use(pin) as stack:
+            # Into the page cache, or the side that goes first would read the disk for both.
+            timed([stack.python, "-c", "import executorch.exir"], scratch, codes=[0])
     downloads = os.environ.get("UV_CACHE_DIR") or str(project.cache / "uv")
     files = [ROOT / "cases" / "past_bugs" / f"{bug}.py" for bug in _BUGS]
     # Beside the downloads, so that files are linked and not copied.

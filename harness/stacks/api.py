@@ -1,6 +1,5 @@
 """The one object through which the rest of the harness reaches stacks."""
 
-import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.digests import digest
-from harness.errors import HarnessError, IncompleteError, UsageError
+from harness.errors import IncompleteError, UsageError
 from harness.project import Project
 from harness.records import Stack
 from harness.stacks import checks, mixing, names
@@ -24,11 +23,9 @@ from harness.stacks.solver import Solver
 from harness.stacks.store import Store
 from harness.stacks.uv import Uv
 
-_log = logging.getLogger(__name__)
-
 
 class Stacks:
-    """Only `use` and `prefetch` install anything."""
+    """Only `use` installs anything."""
 
     def __init__(self, project: Project) -> None:
         self._context = context = Context.of(project)
@@ -115,15 +112,6 @@ class Stacks:
             return True
         lock = self.locker.existing(pin.name)
         return lock is not None and self._builder.is_built(lock)
-
-    def prefetch(self, pin: Pin) -> None:
-        """Build ahead of `use`, which reports any error. Safe in a background thread."""
-        try:
-            if not pin.external:
-                with self.use(pin):
-                    pass
-        except HarnessError as error:
-            _log.debug("could not prefetch %s: %s", pin.name, error)
 
     @contextmanager
     def use(self, pin: Pin, witness: checks.Witness | None = None) -> Iterator[Environment]:

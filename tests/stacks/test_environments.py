@@ -61,7 +61,8 @@ def test_a_witness_spares_the_check_but_cannot_condemn(world, tmp_path):
 def test_a_stack_that_does_not_import_is_broken(world, code, kind):
     stacks = world.stacks()
     (pin,) = stacks.resolve(release(world, exir=code))
-    stacks.prefetch(pin)
+    with pytest.raises(BrokenStack), stacks.use(pin):
+        pass
     with pytest.raises(BrokenStack) as caught, stacks.use(pin):
         pass
     failure = caught.value.failure

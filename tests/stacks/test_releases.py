@@ -154,7 +154,8 @@ def test_a_mix_equal_to_a_release_shares_its_environment_but_not_its_key(world):
     stacks = world.stacks()
     old, _, new = stacks.resolve("7.0.0..7.1.0")
     mix = stacks.mix(old, new, stacks.differing(old, new))
-    stacks.prefetch(new)
+    with stacks.use(new):
+        pass
     assert stacks.is_built(mix)
     assert stacks.identify(mix).key != stacks.identify(new).key
 
