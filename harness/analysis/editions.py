@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from harness.analysis.verdicts import by_cell
+from harness.analysis.verdicts import by_cell, recency
 from harness.records import CaseInfo, Outcome
 
 
@@ -13,7 +13,7 @@ class Editions:
     """Made from all the outcomes of one case, on every stack and in every flow."""
 
     def __init__(self, outcomes: Iterable[Outcome]) -> None:
-        runs = by_cell(sorted(outcomes, key=lambda run: (run.created, run.id)))
+        runs = by_cell(sorted(outcomes, key=recency))
         # A case and a revision -> the last run of each cell that ever had that revision.
         self._last: dict[tuple[str, str], list[tuple[datetime, CaseInfo]]] = {}
         for (case, _), own in runs.items():

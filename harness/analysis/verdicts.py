@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 
 from harness.analysis.changes import Reading, reading
 from harness.analysis.fingerprints import fingerprint
@@ -25,12 +26,17 @@ class Verdict:
         return not self.flaky and reading(self.outcome) != Reading.NOTHING
 
 
+def recency(run: Outcome) -> tuple[datetime, str]:
+    """The order of runs. The id settles a tie the same way on every machine."""
+    return run.created, run.id
+
+
 def settle(outcomes: Iterable[Outcome]) -> Verdict:
     """`outcomes` are of one cell on one stack, in any order. There is at least one."""
     runs = list(outcomes)
     if len(runs) == 1:
         return Verdict(runs[0], confirmed=runs[0].fresh and not is_machine_fault(runs[0]))
-    runs.sort(key=lambda run: (run.created, run.id))
+    runs.sort(key=recency)
     runs = [run for run in runs if run.info.same_series(runs[-1].info)]
     if all(map(is_machine_fault, runs)):
         return Verdict(runs[-1])

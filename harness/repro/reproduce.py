@@ -173,11 +173,14 @@ class Reproduction:
     def _shrinker(self) -> Shrinker:
         return Shrinker(self.bench, self.original, self.tell)
 
+    @cached_property
+    def _locked(self) -> dict[str, Package]:
+        lock = None if self.pin.external else Stacks(self.project).locker.lock(self.pin.name)
+        return {package.name: package for package in (lock.packages if lock else ())}
+
     def _attempt(self, draft: Draft, extra: list[Package]) -> Attempt:
         place, stack = self.bench.folder(), self.original.stack
-        lock = None if self.pin.external else Stacks(self.project).locker.lock(self.pin.name)
-        locked = {package.name: package for package in (lock.packages if lock else ())}
-        packages = pins.required(stack, locked, extra, draft.script.code)
+        packages = pins.required(stack, self._locked, extra, draft.script.code)
         local = [package.wheel for package in packages if package.wheel and pins.is_local(package)]
         wheels = {wheel.filename: Path(wheel.source) for wheel in local}
         files = draft.script.files | wheels

@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 
 from harness.analysis import settle
-from harness.analysis.verdicts import by_cell
+from harness.analysis.verdicts import by_cell, recency
 from harness.history import History
 from harness.records import Outcome, Stack, Stage, Status
 from harness.runner import source
@@ -35,7 +35,7 @@ class Known:
     def result(self, cell: Cell, key: str) -> Result | None:
         if result := _reusable(cell, earlier := self.earlier(cell, key)):
             # After an edit was undone: readers of the history take the newest for the case's state.
-            if max(self._own[cell.name], key=lambda run: (run.created, run.id)) not in earlier:
+            if max(self._own[cell.name], key=recency) not in earlier:
                 self._copy(result.outcome, self._stack)
             return result
         for twin, outcomes in self._twins:
