@@ -77,6 +77,16 @@ class Stack(Record, frozen=True, kw_only=True):
     content_key: str | None = None
 
 
+class WrongOutput(Record, frozen=True, kw_only=True):
+    """One output of one call that differs from eager's."""
+
+    call: int  # from 1
+    output: str
+    # Such as `wrong values` or `misplaced NaN`.
+    problem: str
+    max_error: float | None = None
+
+
 class Failure(Record, frozen=True, kw_only=True):
     """The raw facts of what went wrong. Fingerprints and explanations are derived from them."""
 
@@ -94,6 +104,13 @@ class Failure(Record, frozen=True, kw_only=True):
     operator: str = ""
     # The innermost line of the case's own code, as `path:line: source`.
     user_line: str = ""
+    # For a wrong result: all that is wrong, and the first operator whose result diverges.
+    wrong_outputs: tuple[WrongOutput, ...] = ()
+    diverges_at: str = ""
+    # The package that the flow tests. It is blamed where no traceback names another.
+    flow_owner: str = ""
+    # The exception came from a hook of a team's own flow.
+    in_own_flow: bool = False
 
 
 class Metrics(Record, frozen=True, kw_only=True):

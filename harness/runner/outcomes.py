@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from harness.project import BUILTIN
-from harness.records import Failure, Metrics, Outcome, Stack, Stage, Status
+from harness.records import Failure, Metrics, Outcome, Stack, Stage, Status, WrongOutput
 from harness.redaction import redact
 from harness.runner import script_verdicts
 from harness.runner.cell import Cell
@@ -124,6 +124,10 @@ def _failure(cell: Cell, fault: Fault, report: Report, context: Context) -> Fail
         log=_publishable(report.log, context),
         operator=report.facts.get("operator", ""),
         user_line=_publishable(_user_line(cell, fault, report), context),
+        wrong_outputs=msgspec.convert(
+            report.facts.get("wrong_outputs", ()), tuple[WrongOutput, ...]
+        ),
+        diverges_at=report.facts.get("diverges_at", ""),
     )
 
 
