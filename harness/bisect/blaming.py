@@ -13,31 +13,33 @@ from harness.analysis import (
     reading,
     same_failure,
 )
-from harness.bisect.findings import Finding, Swap
+from harness.bisect.findings import LocatedChange, Swap
 from harness.bisect.lab import Lab, is_flaky
-from harness.bisect.swaps import Blame, Mix, Side, Swaps, ranked
+from harness.bisect.swaps import Blame, Side, Swapped, Swaps, ranked
 from harness.records import Outcome, Status
 from harness.stacks import Pin
 
 
 def name_packages(
-    lab: Lab, findings: Sequence[Finding], thresholds: Thresholds, say: Callable[[str], None]
+    lab: Lab, findings: Sequence[LocatedChange], thresholds: Thresholds, say: Callable[[str], None]
 ) -> None:
     """Fills in each finding's swaps and blame. The cells of one boundary share its mixes."""
-    # What crept over a threshold has no one cause at the place where it crossed.
+    # A metric that grew over several stacks has no single cause at this boundary.
     steps = [finding for finding in findings if finding.since is None]
     for pins in dict.fromkeys(finding.pins for finding in steps):
-        _Boundary(lab, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
+        _Mixer(lab, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
 
 
-class _Boundary:
+class _Mixer:
+    """Runs mixes of the two stacks of one boundary."""
+
     def __init__(self, lab: Lab, pins: tuple[Pin, Pin], thresholds: Thresholds) -> None:
         self._lab = lab
         self._pins = pins
         self._thresholds = thresholds
         self._differing = frozenset(lab.bench.stacks.differing(*pins))
 
-    def blame(self, findings: list[Finding], say: Callable[[str], None]) -> None:
+    def blame(self, findings: list[LocatedChange], say: Callable[[str], None]) -> None:
         while wishes := [(f, mix) for f in findings if (mix := self._swaps(f).next())]:
             ((mix, _),) = Counter(mix for _, mix in wishes).most_common(1)
             asking = [f for f, _ in wishes if mix not in self._swaps(f).tried]
@@ -52,15 +54,15 @@ class _Boundary:
         for finding in findings:
             finding.blame = self._conclude(finding)
 
-    def _swaps(self, finding: Finding) -> Swaps:
+    def _swaps(self, finding: LocatedChange) -> Swaps:
         return Swaps(self._differing, {swap.packages: swap.side for swap in finding.swaps})
 
-    def _pin(self, mix: Mix) -> Pin:
+    def _pin(self, mix: Swapped) -> Pin:
         if not mix or mix == self._differing:
             return self._pins[bool(mix)]
         return self._lab.bench.stacks.mix(*self._pins, mix)
 
-    def _judge(self, finding: Finding, mix: Mix) -> Swap:
+    def _judge(self, finding: LocatedChange, mix: Swapped) -> Swap:
         record = self._lab.records[self._pin(mix)]
         if not (result := record.results.get(finding.cell)):
             return Swap(mix, Side.NEITHER, record.unusable or "no such case on this stack")
@@ -71,7 +73,7 @@ class _Boundary:
         remark = f"{outcome.status}: {explain(outcome).cause}".removesuffix(": ")
         return Swap(mix, side, remark if side is Side.NEITHER else "")
 
-    def _conclude(self, finding: Finding) -> Blame:
+    def _conclude(self, finding: LocatedChange) -> Blame:
         """What a case requires is resolved anew for each stack, and may have moved as well."""
         swaps = self._swaps(finding)
         blame = swaps.blame()

@@ -10,7 +10,7 @@ from harness.analysis.rows import Cell
 from harness.analysis.verdicts import is_machine_fault
 from harness.bisect.bench import Probe, duration
 from harness.bisect.blaming import name_packages
-from harness.bisect.findings import Answer, Finding, Trail, by_cause
+from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.lab import Lab, is_flaky, is_settled
 from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, looks_left
 from harness.errors import ExitStatus
@@ -19,8 +19,8 @@ from harness.stacks import Pin
 
 
 @dataclass(frozen=True)
-class Span:
-    """What to search."""
+class SearchRange:
+    """The stacks and the cells to search."""
 
     # Oldest first.
     pins: Sequence[Pin]
@@ -30,9 +30,11 @@ class Span:
     cells: Collection[Cell] | None = None
 
 
-class Driver:
+class Bisector:
+    """Finds the neighbouring stacks between which each cell changes."""
+
     def __init__(
-        self, lab: Lab, span: Span, thresholds: Thresholds, say: Callable[[str], None]
+        self, lab: Lab, span: SearchRange, thresholds: Thresholds, say: Callable[[str], None]
     ) -> None:
         self._lab = lab
         self._span = span
@@ -145,7 +147,7 @@ class Driver:
         )
 
     def _confirm(self) -> bool:
-        """One cell of each cause, on both sides. If it is overruled, the next takes its place."""
+        """Runs the cheapest cell of each cause in fresh processes, on both sides of its change."""
         causes = by_cause(self._findings())
         cheapest = [min(map(self._unconfirmed, group), key=self._cost) for group in causes]
         wanted = [run for runs in cheapest for run in runs]
@@ -155,7 +157,7 @@ class Driver:
             self._lab.confirm(wanted)
         return bool(wanted)
 
-    def _unconfirmed(self, finding: Finding) -> list[tuple[Pin, Cell]]:
+    def _unconfirmed(self, finding: LocatedChange) -> list[tuple[Pin, Cell]]:
         records, cell = self._lab.records, finding.cell
         return [(pin, cell) for pin in finding.pins if not is_settled(records[pin], cell)]
 
@@ -163,7 +165,7 @@ class Driver:
         return len(runs), sum(duration(r) for run in runs if (r := self._lab.result(*run)))
 
     def _steady_cells(self) -> list[Cell]:
-        """A flaky cell is not searched further: chance would put a boundary somewhere."""
+        """All but the flaky ones, whose boundary would be a matter of chance."""
         return [cell for cell in self._cells if not self._flaky_on(cell)]
 
     def _flaky_on(self, cell: Cell) -> str | None:
@@ -198,14 +200,14 @@ class Driver:
                 found[position] = Unknown.ABSENT, "no such case on this stack"
         return dict(reversed(found.items()))
 
-    def _findings(self) -> list[Finding]:
+    def _findings(self) -> list[LocatedChange]:
         located = []
         for cell in self._steady_cells():
             search = self._search(cell)
             located += [(b.after, self._finding(cell, search, b)) for b in search.boundaries()]
         return [finding for _, finding in sorted(located, key=lambda pair: pair[0])]
 
-    def _finding(self, cell: Cell, search: Search[Outcome], boundary: Boundary) -> Finding:
+    def _finding(self, cell: Cell, search: Search[Outcome], boundary: Boundary) -> LocatedChange:
         tested, pins = search.tested, (self._pins[boundary.before], self._pins[boundary.after])
         found = change(tested[boundary.reference], tested[boundary.after], self._thresholds)
         assert found is not None
@@ -217,7 +219,7 @@ class Driver:
         crept = boundary.reference != boundary.before
         before, after = map(self._lab.bench.stacks.identify, pins)
         since = self._pins[boundary.reference].name if crept else None
-        return Finding(found, pins, before, after, untested, since)
+        return LocatedChange(found, pins, before, after, untested, since)
 
     def _trail(self, cell: Cell) -> Trail:
         seen = {
@@ -226,7 +228,7 @@ class Driver:
         }
         return Trail(cell, seen, self._flaky_on(cell))
 
-    def _store(self, findings: list[Finding], swapped: bool) -> None:
+    def _store(self, findings: list[LocatedChange], swapped: bool) -> None:
         history = self._lab.bench.history
         # A bisect without swaps must not hide the package that an earlier one named.
         kept = [] if swapped else history.bisections()

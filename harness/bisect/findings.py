@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.analysis import Bisection, Change, compare_links, fingerprint
 from harness.analysis.rows import Cell
-from harness.bisect.swaps import Blame, Mix, Side
+from harness.bisect.swaps import Blame, Side, Swapped
 from harness.digests import digest
 from harness.errors import ExitStatus
 from harness.records import Outcome, Stack
@@ -18,15 +18,15 @@ from harness.stacks import Pin
 class Swap:
     """A mix that was tried for one cell."""
 
-    packages: Mix
+    packages: Swapped
     side: Side
     # What it gave, where that is neither side's outcome.
     remark: str = ""
 
 
 @dataclass
-class Finding:
-    """One boundary of one cell."""
+class LocatedChange:
+    """A change of one cell, and the two stacks between which it lies."""
 
     change: Change
     pins: tuple[Pin, Pin]
@@ -96,7 +96,9 @@ class Trail:
 
 @dataclass
 class Answer:
-    findings: list[Finding] = field(default_factory=list)
+    """All that a bisect found."""
+
+    findings: list[LocatedChange] = field(default_factory=list)
     trails: list[Trail] = field(default_factory=list)
     # The names of all stacks in the range, oldest first.
     stacks: list[str] = field(default_factory=list)
@@ -132,8 +134,8 @@ class Answer:
         }
 
 
-def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
-    groups: dict[Hashable, list[Finding]] = {}
+def by_cause(findings: Iterable[LocatedChange]) -> list[list[LocatedChange]]:
+    groups: dict[Hashable, list[LocatedChange]] = {}
     for finding in findings:
         groups.setdefault(finding.cause, []).append(finding)
     return list(groups.values())

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.analysis import Bisection, Change, ChangeKind, Thresholds, settle_cells
 from harness.analysis.commands import selecting_flow
 from harness.analysis.sweep import timelines
-from harness.bisect.driver import Span
+from harness.bisect.driver import SearchRange
 from harness.bisect.spans import Filter, leading_to
 from harness.history import History
 from harness.project import case_file
@@ -19,19 +19,21 @@ _CELLS_PER_CAUSE = 3
 
 
 @dataclass(frozen=True)
-class News:
+class NewRegressions:
+    """What `bisect --new` takes up."""
+
     # A few cells for each cause that is taken up.
     changes: list[Change]
     # Causes over the cap.
     left_out: int
 
-    def span(self, stacks: Stacks) -> Span:
+    def span(self, stacks: Stacks) -> SearchRange:
         last = stacks.one(self.changes[0].after.stack.name, "--to")
         pins = leading_to(stacks, last)
         earlier = {found.before.stack.name for found in self.changes}
         start = next((i for i, pin in enumerate(pins) if pin.name in earlier), None)
         cells = [found.after.cell for found in self.changes]
-        return Span(pins[start:], open_ended=start is None, cells=cells)
+        return SearchRange(pins[start:], open_ended=start is None, cells=cells)
 
     def selection(self, given: Selection, root: Path) -> Selection:
         """Only their files, since listing a generated suite takes a run on every stack."""
@@ -44,7 +46,7 @@ class News:
 
 def news(
     history: History, stack: Stack, selected: Filter, thresholds: Thresholds, most_causes: int
-) -> News:
+) -> NewRegressions:
     """The causes that break most cells come first."""
     groups = [
         group
@@ -68,7 +70,7 @@ def news(
         and not any(_explains(bisection, found) for bisection in done for found in chosen)
     ]
     taken = [found for cause in causes[:most_causes] for found in cause]
-    return News(taken, len(causes[most_causes:]))
+    return NewRegressions(taken, len(causes[most_causes:]))
 
 
 def _explains(bisection: Bisection, found: Change) -> bool:

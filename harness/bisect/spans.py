@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from harness.analysis.commands import selecting_flow
-from harness.bisect.driver import Span
+from harness.bisect.driver import SearchRange
 from harness.errors import UsageError
 from harness.history import History
 from harness.project import case_file
@@ -45,22 +45,22 @@ def newest_stored(history: History, lane: Lane | None, selected: Filter) -> Stac
     return next((stack for stack in stacks if stack.lane == lane and has_selected(stack)), None)
 
 
-def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> Span:
+def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> SearchRange:
     if first == last:
         raise UsageError(f"--from and --to are both {last.name}")
     # Nothing lies between them, but swaps can name the package. A mix cannot be mixed again.
     if first and not (first.lane and last.lane) and not (is_mix(first.name) or is_mix(last.name)):
-        return Span([first, last])
+        return SearchRange([first, last])
     if first and (first.lane, last.lane) != (Lane.RELEASE, Lane.CANARY):
-        return Span(stacks.between(first, last))
+        return SearchRange(stacks.between(first, last))
     pins = leading_to(stacks, last)
     if first is None:
         if len(pins) == 1:
             raise UsageError(f"no stack comes before {last.name}")
-        return Span(pins, open_ended=True)
+        return SearchRange(pins, open_ended=True)
     if first not in pins:
         raise UsageError(f"{first.name} is newer than {last.name}; put the older one first")
-    return Span(pins[pins.index(first) :])
+    return SearchRange(pins[pins.index(first) :])
 
 
 def leading_to(stacks: Stacks, last: Pin) -> list[Pin]:

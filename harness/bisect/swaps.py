@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-Mix = frozenset[str]
+Swapped = frozenset[str]
 
 # Tried first, and by themselves. The first two are built against each other.
 _USUAL = ("executorch", "torch", "torchao", "coremltools")
@@ -27,6 +27,8 @@ class Side(Enum):
 
 @dataclass(frozen=True)
 class Blame:
+    """The package behind a change, as far as the mixes tell."""
+
     package: str | None = None
     # Without a package: those among which the cause lies.
     undecided: tuple[str, ...] = ()
@@ -36,14 +38,16 @@ class Blame:
 
 @dataclass(frozen=True)
 class Swaps:
-    differing: Mix
-    tried: Mapping[Mix, Side]
+    """The mixes tried so far for one cell, which decide the next one and the blame."""
+
+    differing: Swapped
+    tried: Mapping[Swapped, Side]
 
     @property
-    def sides(self) -> dict[Mix, Side]:
+    def sides(self) -> dict[Swapped, Side]:
         return {frozenset(): Side.BEFORE, self.differing: Side.AFTER, **self.tried}
 
-    def closest(self) -> tuple[Mix, Mix]:
+    def closest(self) -> tuple[Swapped, Swapped]:
         """The nearest two mixes with the earlier and the later outcome, one inside the other."""
         lows, highs = self._on(Side.BEFORE), self._on(Side.AFTER)
         return min(
@@ -52,7 +56,7 @@ class Swaps:
             default=(frozenset(), self.differing),
         )
 
-    def next(self) -> Mix | None:
+    def next(self) -> Swapped | None:
         if len(self.tried) >= MOST_MIXES:
             return None
         sides = self.sides
@@ -69,10 +73,10 @@ class Swaps:
             return Blame(undecided=ranked(company), jointly=jointly)
         return Blame(package=min(suspects))
 
-    def _on(self, side: Side) -> list[Mix]:
+    def _on(self, side: Side) -> list[Swapped]:
         return [mix for mix, found in self.sides.items() if found is side]
 
-    def _candidates(self) -> Iterator[Mix]:
+    def _candidates(self) -> Iterator[Swapped]:
         low, high = self.closest()
         suspects = high - low
         if len(suspects) == 1:
@@ -94,6 +98,6 @@ class Swaps:
             yield low.union(part)
 
 
-def ranked(packages: Mix) -> tuple[str, ...]:
+def ranked(packages: Swapped) -> tuple[str, ...]:
     """The usual suspects first."""
     return (*(name for name in _USUAL if name in packages), *sorted(packages.difference(_USUAL)))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harness.analysis import ChangeKind, changed_packages, compare_links, explain, fingerprint
 from harness.analysis.commands import command_for
 from harness.analysis.rows import Cell
-from harness.bisect.findings import Answer, Finding, Trail, by_cause
+from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
 from harness.records import Failure, Outcome
 from harness.text import code_block, code_span, listed
@@ -31,7 +31,7 @@ def render(answer: Answer) -> str:
         for blame in dict.fromkeys(finding.blame for finding in group):
             blocks += _section([finding for finding in group if finding.blame == blame])
     if rest := list(_without_change(answer)):
-        blocks += ["## Other cells"] * bool(answer.findings) + rest
+        blocks += ["## Other cells", *rest] if answer.findings else rest
     blocks += [f"Note: {code_span(note)}" for note in answer.notes]
     return "\n\n".join(blocks) + "\n"
 
@@ -61,7 +61,7 @@ def _mark(trail: Trail, stack: str) -> str:
     return found.status
 
 
-def _section(findings: Sequence[Finding]) -> Iterator[str]:
+def _section(findings: Sequence[LocatedChange]) -> Iterator[str]:
     first = findings[0]
     found, before, after = first.change, code_span(first.before.name), code_span(first.after.name)
     where = f"between {before} and {after}" if first.untested else f"in {after}"
@@ -101,19 +101,19 @@ def _innermost_frames(failure: Failure) -> str:
     return "\n".join(frames[-_MOST_FRAMES:])
 
 
-def _labels(finding: Finding) -> tuple[str, str]:
+def _labels(finding: LocatedChange) -> tuple[str, str]:
     before, after = finding.change.before.failure, finding.change.after.failure
     if before and after:
         return "Last with the old failure", "First with the new failure"
     return ("Last bad", "First good") if before else ("Last good", "First bad")
 
 
-def _package(finding: Finding) -> Iterator[str]:
+def _package(finding: LocatedChange) -> Iterator[str]:
     blame, links = finding.blame, compare_links(finding.before, finding.after)
     if blame.package:
         versions = changed_packages(finding.before, finding.after).get(blame.package, ())
         moved = " to ".join(version or "absent" for version in versions)
-        yield f"Package: {code_span(blame.package)}" + f" ({moved})" * bool(moved)
+        yield f"Package: {code_span(blame.package)}" + (f" ({moved})" if moved else "")
     elif blame.jointly:
         yield f"Package: {_listed(blame.undecided)} together; none brings the change by itself"
     elif blame.undecided:
@@ -124,7 +124,7 @@ def _package(finding: Finding) -> Iterator[str]:
     yield from (f"Changes in {name}: {links[name]}" for name in suspects if name in links)
 
 
-def _commands(finding: Finding) -> str:
+def _commands(finding: LocatedChange) -> str:
     before, after = finding.since or finding.before.name, finding.after.name
     compared = "--baseline" if finding.change.kind is ChangeKind.METRIC else "--stack"
     run = command_for("run", finding.change.after, compared, before, "--stack", after)
@@ -140,8 +140,8 @@ def _without_change(answer: Answer) -> Iterator[str]:
     for trail in answer.unchanged:
         first, *between, last = trail.tested
         skipped = set(answer.stacks[answer.stacks.index(first) : answer.stacks.index(last)])
-        hint = "; `--scan` runs every stack between" * bool(skipped - trail.seen.keys())
-        also = f", as do {len(between)} between them" * bool(between)
+        hint = "; `--scan` runs every stack between" if skipped - trail.seen.keys() else ""
+        also = f", as do {len(between)} between them" if between else ""
         remark = (
             f"No change: both ends, {code_span(first)} and {code_span(last)}, agree{also}{hint}"
         )

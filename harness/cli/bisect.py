@@ -10,10 +10,10 @@ from typer import Option
 from harness.analysis import Thresholds, find_stacks
 from harness.bisect import spans, text
 from harness.bisect.bench import Bench
-from harness.bisect.driver import Driver, Span
+from harness.bisect.driver import Bisector, SearchRange
 from harness.bisect.findings import Answer
 from harness.bisect.lab import Lab
-from harness.bisect.news import News, news
+from harness.bisect.news import NewRegressions, news
 from harness.cli import options
 from harness.cli.text import show, show_json
 from harness.errors import UsageError
@@ -102,7 +102,7 @@ def _span(
     last: str | None,
     lane: Lane | None,
     selected: spans.Filter,
-) -> Span:
+) -> SearchRange:
     older = stacks.one(first, "--from") if first else None
     if not last and older:
         last = older.lane or older.name
@@ -119,7 +119,7 @@ def _news(
     lane: Lane | None,
     selected: spans.Filter,
     most_causes: int,
-) -> News | None:
+) -> NewRegressions | None:
     # What another platform's runs show cannot be bisected on this one.
     platform = Context.of(project).platform
     if last:
@@ -135,11 +135,16 @@ def _news(
 
 
 def _bisect(
-    engine: Engine, span: Span, thresholds: Thresholds, workers: int | None, scan: bool, swap: bool
+    engine: Engine,
+    span: SearchRange,
+    thresholds: Thresholds,
+    workers: int | None,
+    scan: bool,
+    swap: bool,
 ) -> Answer:
     with closing(Bench(engine, workers, Visible())) as bench:
         lab = Lab(bench)
-        answer = Driver(lab, span, thresholds, _say).bisect(scan, swap)
+        answer = Bisector(lab, span, thresholds, _say).bisect(scan, swap)
     if not answer.trails and not all(record.unusable for record in lab.records.values()):
         raise engine.nothing_matched()
     return answer

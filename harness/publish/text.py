@@ -10,7 +10,7 @@ import msgspec
 from harness.analysis import Bisection, Change, Timeline, explain, fingerprint
 from harness.analysis.rows import Cell
 from harness.analysis.timeline import FailureHistory
-from harness.bisect.findings import Answer, Finding
+from harness.bisect.findings import Answer, LocatedChange
 from harness.bisect.swaps import Blame
 from harness.bisect.text import render
 from harness.publish.causes import Cause
@@ -72,7 +72,7 @@ def _passed_by(timeline: Timeline, history: FailureHistory) -> Stack:
     return timeline.stacks[max(map(first_pass, history.cells))]
 
 
-def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[Finding]:
+def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[LocatedChange]:
     """The cells of one boundary: one that was bisected, if there is any."""
     located = {(b.after.key, (b.case, b.flow)): b for b in bisections}
 
@@ -93,10 +93,10 @@ def _boundary(change: Change) -> tuple[str, str]:
     return change.before.stack.key, change.after.stack.key
 
 
-def _finding(change: Change, bisection: Bisection | None) -> Finding:
+def _finding(change: Change, bisection: Bisection | None) -> LocatedChange:
     before, after = _plain(change.before.stack), _plain(change.after.stack)
     change = replace(change, before=_clipped(change.before), after=_clipped(change.after))
-    finding = Finding(change, (Pin(before.name), Pin(after.name)), before, after, {})
+    finding = LocatedChange(change, (Pin(before.name), Pin(after.name)), before, after, {})
     if bisection:
         finding.untested = dict.fromkeys(bisection.untested, "no verdict")
         finding.blame = Blame(bisection.package, bisection.undecided)

@@ -5,7 +5,7 @@ import functools
 import msgspec
 
 from harness.analysis import Thresholds, settle
-from harness.bisect.driver import Driver, Span
+from harness.bisect.driver import Bisector, SearchRange
 from harness.bisect.lab import Lab
 from harness.errors import IncompleteError
 from harness.records import Failure, Lane, Metrics, Stage, Status
@@ -72,8 +72,8 @@ class FakeBench:
 
     def bisect(self, open_ended=False, **options):
         self.ran, self.installed, self.said = [], [], []
-        span = Span(self.pins, open_ended)
-        return Driver(Lab(self), span, Thresholds(), self.said.append).bisect(**options)
+        span = SearchRange(self.pins, open_ended)
+        return Bisector(Lab(self), span, Thresholds(), self.said.append).bisect(**options)
 
     def resolve(self, spec):
         return [pin for pin in self.pins if pin.name == spec]

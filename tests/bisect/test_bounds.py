@@ -6,7 +6,7 @@ import pytest
 
 from harness.analysis import Thresholds
 from harness.bisect import spans
-from harness.bisect.driver import Driver, Span
+from harness.bisect.driver import Bisector, SearchRange
 from harness.bisect.lab import Lab
 from harness.bisect.news import news
 from harness.errors import UsageError
@@ -36,7 +36,7 @@ def test_new_takes_confirmed_regressions_widest_first_and_each_once(lane, histor
         new = news(history, make.nightly(6), everything, Thresholds(), most_causes=1)
         span = new.span(bench)
         assert span.pins == bench.pins[1:]
-        answer = Driver(Lab(bench), span, Thresholds(), print).bisect()
+        answer = Bisector(Lab(bench), span, Thresholds(), print).bisect()
         return new.left_out, {(f.cell[0], f.after.name) for f in answer.findings}
 
     assert bisect_next() == (1, {(case, name(4)) for case in ("wide0", "wide1", "wide4")})
@@ -100,6 +100,6 @@ def test_new_with_nothing_to_do_succeeds(tmp_path):
 def test_two_stacks_in_no_lane_are_enough_to_name_the_package(lane, history, tmp_path):
     bench = lane(2, case=letters(".A", "torch"))
     newer = bench.mix(*bench.pins, ["numpy", "torch"])
-    answer = Driver(Lab(bench), Span([bench.pins[0], newer]), Thresholds(), print).bisect()
+    answer = Bisector(Lab(bench), SearchRange([bench.pins[0], newer]), Thresholds(), print).bisect()
     assert [(f.after.name, f.blame.package) for f in answer.findings] == [(newer.name, "torch")]
     assert "index.html" in dict(files(Report(history, Project.find(tmp_path))))
