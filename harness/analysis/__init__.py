@@ -6,7 +6,6 @@ from harness.analysis.explanations import Explanation, cause_of, explain
 from harness.analysis.fingerprints import fingerprint, same_failure, signature, signature_of
 from harness.analysis.known import KnownFailure, KnownFailures, ProjectFailures, known_files
 from harness.analysis.lanes import changed_packages, compare_links
-from harness.analysis.lookup import find_stacks
 from harness.analysis.metrics import Thresholds, metric_regressions
 from harness.analysis.sweep import timelines
 from harness.analysis.timeline import Timeline
@@ -29,7 +28,6 @@ __all__ = [
     "changed_packages",
     "compare_links",
     "explain",
-    "find_stacks",
     "fingerprint",
     "known_files",
     "metric_regressions",

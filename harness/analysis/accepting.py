@@ -16,9 +16,9 @@ from harness.analysis.known import FORMAT, KnownFailure, read_entries
 from harness.analysis.lanes import public_version
 from harness.analysis.wording import OPERATOR
 from harness.files import replacing
+from harness.packages import CORE
 from harness.records import Outcome, Stack
 
-_UNDER_TEST = ("executorch", "torch")
 _LINE_WIDTH = 100
 _NEW_FILE = f"# Accepted failures. `harness accept` adds to this file.\nversion = {FORMAT}\n"
 
@@ -31,7 +31,7 @@ class Accepted:
 
 
 def versions_of(stack: Stack) -> dict[str, Any]:
-    found = {name: public_version(stack.versions.get(name)) for name in _UNDER_TEST}
+    found = {name: public_version(stack.versions.get(name)) for name in CORE}
     return {name: version for name, version in found.items() if version}
 
 

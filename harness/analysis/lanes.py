@@ -5,16 +5,9 @@ from collections.abc import Sequence
 
 from packaging.version import InvalidVersion, Version
 
+from harness.packages import REPOSITORIES
 from harness.records import Lane, Stack
 
-REPOSITORIES = {
-    "torch": "pytorch/pytorch",
-    "executorch": "pytorch/executorch",
-    "torchao": "pytorch/ao",
-    "torchvision": "pytorch/vision",
-    "torch-xla": "pytorch/xla",
-    "coremltools": "apple/coremltools",
-}
 _RANKS = {lane: rank for rank, lane in enumerate([*Lane, None])}
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")
 

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from harness.packages import CORE, UNDER_TEST
+
 Swapped = frozenset[str]
 
-# Tried first, and by themselves. The first two are built against each other.
-_USUAL = ("executorch", "torch", "torchao", "coremltools")
-_PAIR = _USUAL[:2]
 # Enough to clear the usual suspects and halve sixty others down to one.
 MOST_MIXES = 12
 
@@ -83,15 +82,15 @@ class Swaps:
             # It may need one of the packages that were swapped before it.
             yield suspects
             if self.sides.get(suspects) is Side.BEFORE and len(high) > 2:
-                pairs = [suspects | {name} for name in _USUAL if name in low]
+                pairs = [suspects | {name} for name in UNDER_TEST if name in low]
                 if Side.AFTER not in map(self.sides.get, pairs):
                     yield from pairs
             return
-        yield from (frozenset([name]) for name in _PAIR if name in suspects)
-        yield low | suspects.intersection(_PAIR)
-        yield low | suspects.intersection(_USUAL)
-        others = sorted(suspects.difference(_USUAL))
-        parts = [[name] for name in reversed(_USUAL) if name in suspects]
+        yield from (frozenset([name]) for name in CORE if name in suspects)
+        yield low | suspects.intersection(CORE)
+        yield low | suspects.intersection(UNDER_TEST)
+        others = sorted(suspects.difference(UNDER_TEST))
+        parts = [[name] for name in reversed(UNDER_TEST) if name in suspects]
         parts += [others[: len(others) // 2], others[len(others) // 2 :]]
         for part in parts:
             yield high.difference(part)
@@ -100,4 +99,7 @@ class Swaps:
 
 def ranked(packages: Swapped) -> tuple[str, ...]:
     """The usual suspects first."""
-    return (*(name for name in _USUAL if name in packages), *sorted(packages.difference(_USUAL)))
+    return (
+        *(name for name in UNDER_TEST if name in packages),
+        *sorted(packages.difference(UNDER_TEST)),
+    )

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from harness.analysis import Thresholds, find_stacks
+from harness.analysis import Thresholds
 from harness.bisect import spans, text
 from harness.bisect.bench import Bench
 from harness.bisect.driver import Bisector, SearchRange
@@ -24,7 +24,8 @@ from harness.runner.engine import Engine
 from harness.runner.progress import Visible
 from harness.runner.selection import Selection
 from harness.stacks import Stacks
-from harness.stacks.settings import Context
+from harness.stacks.lookup import find_stacks
+from harness.stacks.settings import StackConfig
 
 
 def command(
@@ -121,7 +122,7 @@ def _news(
     most_causes: int,
 ) -> NewRegressions | None:
     # What another platform's runs show cannot be bisected on this one.
-    platform = Context.of(project).platform
+    platform = StackConfig.of(project).platform
     if last:
         stack = find_stacks(last, [s for s in history.stacks() if s.platform == platform])[-1]
     elif stored := spans.newest_stored(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.analysis import Thresholds, find_stacks
+from harness.analysis import Thresholds
 from harness.analysis.comparison import compare
 from harness.cli import diff_text, options
 from harness.cli.stored import open_history
@@ -14,6 +14,7 @@ from harness.cli.text import show, show_json
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Stack
+from harness.stacks.lookup import find_stacks
 
 
 class Format(StrEnum):

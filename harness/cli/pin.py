@@ -12,6 +12,7 @@ from harness.cli.options import Json
 from harness.cli.text import show_json
 from harness.errors import HarnessError, UsageError
 from harness.files import write_atomically
+from harness.packages import BUILT_FOR_TORCH
 from harness.project import Project
 from harness.records import Lane, Stack
 from harness.redaction import redact
@@ -112,6 +113,5 @@ class _Pinning:
         if pin.lane in (Lane.RELEASE, Lane.CANARY):
             self._stacks.releases.commit()
         stack = self.pinned[pin] = self._stacks.identify(pin)
-        shown = ("executorch", "torch", "torchvision", "torchao")
-        builds = ", ".join(f"{n} {stack.versions[n]}" for n in shown if n in stack.versions)
+        builds = ", ".join(f"{n} {v}" for n in BUILT_FOR_TORCH if (v := stack.versions.get(n)))
         print(f"{pin.name}  ({builds})", file=self._output, flush=True)

@@ -15,10 +15,10 @@ from harness.cli.text import show_json
 from harness.errors import IncompleteError, UsageError
 from harness.project import Project
 from harness.stacks import Pin, Stacks
-from harness.stacks.store import GB, Entry, Store
+from harness.stacks.store import GB, CacheEntry, Store
 
 
-class Action(StrEnum):
+class StackAction(StrEnum):
     LIST = "list"
     BUILD = "build"
     REMOVE = "remove"
@@ -34,7 +34,7 @@ class _Row(msgspec.Struct):
 
 
 def command(
-    action: Annotated[Action, typer.Argument(help="What to do.")] = Action.LIST,
+    action: Annotated[StackAction, typer.Argument(help="What to do.")] = StackAction.LIST,
     specs: Annotated[
         list[str] | None,
         typer.Argument(metavar="[S]...", help="Stacks to build (default: the matrix) or remove."),
@@ -46,22 +46,22 @@ def command(
     json: Json = False,
 ) -> None:
     """List, build, remove and prune environments. A stack in use is never removed."""
-    if specs and action in (Action.LIST, Action.PRUNE):
+    if specs and action in (StackAction.LIST, StackAction.PRUNE):
         raise UsageError(f"{action} takes no stack; did you mean `harness stacks remove`?")
-    if keep_gb is not None and action is not Action.PRUNE:
+    if keep_gb is not None and action is not StackAction.PRUNE:
         raise UsageError("--keep-gb goes with `harness stacks prune`")
     stacks = Stacks(Project.find())
     pins = [pin for spec in specs or () for pin in stacks.resolve(spec)]
     output = Console(stderr=json, markup=False, highlight=False, emoji=False, soft_wrap=True)
     document: object
     match action:
-        case Action.LIST:
+        case StackAction.LIST:
             document = _list(stacks, output)
-        case Action.BUILD:
+        case StackAction.BUILD:
             document = _build(stacks, pins or stacks.default(), output)
-        case Action.REMOVE:
+        case StackAction.REMOVE:
             document = _removed(stacks.store, _remove(stacks, pins), output)
-        case Action.PRUNE:
+        case StackAction.PRUNE:
             limit = stacks.store.budget if keep_gb is None else int(keep_gb * GB)
             document = _removed(stacks.store, stacks.store.prune(limit), output)
     if json:
@@ -82,7 +82,7 @@ def _list(stacks: Stacks, output: Console) -> object:
     return {"stacks": rows, **_totals(store, output)}
 
 
-def _row(store: Store, entry: Entry) -> _Row:
+def _row(store: Store, entry: CacheEntry) -> _Row:
     manifest, used = entry.manifest(), entry.last_used()
     state = "in use" if store.in_use(entry) else "built" if used else "unfinished"
     torch = next((p.version for p in manifest.packages if p.name == "torch"), None)

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from harness.analysis import explain, find_stacks, fingerprint
+from harness.analysis import explain, fingerprint
 from harness.history import History
 from harness.project import Project
 from harness.records import Outcome, Stack
+from harness.stacks.lookup import find_stacks
 
 Stacks = Annotated[
     list[str] | None,

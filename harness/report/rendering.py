@@ -10,8 +10,8 @@ from markupsafe import Markup, escape
 
 from harness.analysis import changed_packages, compare_links, explain, fingerprint
 from harness.analysis.groups import ranked
-from harness.analysis.lanes import REPOSITORIES
 from harness.analysis.rows import Cell
+from harness.packages import REPOSITORIES
 from harness.records import Stack
 from harness.report import words
 from harness.report.cases import delegated_share

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.analysis import explain, fingerprint, settle, wording
-from harness.analysis.lanes import REPOSITORIES
 from harness.history import History
+from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack, Status
 from harness.redaction import redact
 from harness.stacks.names import is_mix

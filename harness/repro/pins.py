@@ -9,7 +9,7 @@ from harness.records import Lane, Stack
 from harness.redaction import redact
 from harness.stacks.index import PytorchIndex
 from harness.stacks.model import Package
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 # executorch leaves some of these undeclared or unbounded, so none is left to the resolver.
 _PINNED = ("executorch", "torch", "torchao", "setuptools")
@@ -66,7 +66,7 @@ def _requirement(project: Project, package: Package) -> str:
     if wheel := package.wheel:
         url = wheel.source
         if "://" not in url:
-            index = PytorchIndex(Context.of(project), wheel.source)
+            index = PytorchIndex(StackConfig.of(project), wheel.source)
             if wheel.filename not in index.seen(package.name):
                 index.refresh(package.name)
             link = index.seen(package.name).get(wheel.filename)

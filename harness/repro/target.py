@@ -21,7 +21,7 @@ from harness.runner.selection import Selection
 from harness.runner.worker import Worker
 from harness.stacks import Pin, Stacks
 from harness.stacks.names import is_mix
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _stored_failures(
     return [
         verdict.outcome
         for stack in history.stacks()
-        if stack.platform == Context.of(project).platform
+        if stack.platform == StackConfig.of(project).platform
         for verdict in settle_cells(by_stack.get(stack.key, ())).values()
         if verdict.outcome.status.is_failure
     ]

@@ -12,31 +12,31 @@ from harness.errors import IncompleteError, UsageError
 from harness.project import Project
 from harness.records import Stack
 from harness.stacks import checks, mixing, names
-from harness.stacks.environments import Builder, Environment
+from harness.stacks.environments import Environment, Installer
 from harness.stacks.lanes import Lanes
 from harness.stacks.layers import Layers
 from harness.stacks.locking import Locker
 from harness.stacks.model import BrokenStack, Layer, Pin
 from harness.stacks.releases import Releases
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Solver
 from harness.stacks.store import Store
 from harness.stacks.uv import Uv
 
 
 class Stacks:
-    """Only `use` installs anything."""
+    """Resolves names to stacks and builds them. Only `use` installs anything."""
 
     def __init__(self, project: Project) -> None:
-        self._context = context = Context.of(project)
-        uv = Uv(context)
-        solver = Solver(context, uv)
-        self.releases = Releases(context)
-        self.store = Store(context, uv)
-        self.locker = Locker(context, self.releases, solver)
-        self.lanes = Lanes(context, self.releases, self.locker)
-        self._builder = Builder(context, uv, self.store)
-        self._layers = Layers(context, uv, solver)
+        self._config = config = StackConfig.of(project)
+        uv = Uv(config)
+        solver = Solver(config, uv)
+        self.releases = Releases(config)
+        self.store = Store(config, uv)
+        self.locker = Locker(config, self.releases, solver)
+        self.lanes = Lanes(config, self.releases, self.locker)
+        self._installer = Installer(config, uv, self.store)
+        self._layers = Layers(config, uv, solver)
         self._external: dict[Pin, Stack] = {}
 
     def resolve(self, spec: str) -> list[Pin]:
@@ -92,14 +92,14 @@ class Stacks:
     def identify(self, pin: Pin) -> Stack:
         """Locks if needed. A release's git hashes are known once it is built."""
         if not pin.external:
-            return self._builder.identify(self.locker.lock(pin.name))
+            return self._installer.identify(self.locker.lock(pin.name))
         if pin not in self._external:
             found = checks.contents(Path(pin.name))
             self._external[pin] = Stack(
-                key=digest(pin.name, self._context.platform, found),
+                key=digest(pin.name, self._config.platform, found),
                 name=pin.name,
                 day=datetime.now(UTC).date(),
-                platform=self._context.platform,
+                platform=self._config.platform,
                 python=found.python,
                 versions=found.versions,
                 git_hashes=found.git_hashes,
@@ -111,27 +111,29 @@ class Stacks:
         if pin.external:
             return True
         lock = self.locker.existing(pin.name)
-        return lock is not None and self._builder.is_built(lock)
+        return lock is not None and self._installer.is_built(lock)
 
     @contextmanager
-    def use(self, pin: Pin, witness: checks.Witness | None = None) -> Iterator[Environment]:
+    def use(
+        self, pin: Pin, imports_work: checks.ImportsWork | None = None
+    ) -> Iterator[Environment]:
         """Build the stack if needed, and keep it from eviction meanwhile."""
         with ExitStack() as held:
             try:
-                environment = held.enter_context(self._environment(pin, witness))
+                environment = held.enter_context(self._environment(pin, imports_work))
             except OSError as error:
                 raise IncompleteError(f"cannot build {pin.name}: {error}") from error
             yield environment
 
     def _environment(
-        self, pin: Pin, witness: checks.Witness | None
+        self, pin: Pin, imports_work: checks.ImportsWork | None
     ) -> AbstractContextManager[Environment]:
         if not pin.external:
-            return self._builder.use(self.locker.lock(pin.name), witness)
+            return self._installer.use(self.locker.lock(pin.name), imports_work)
         stack, python = self.identify(pin), Path(pin.name)
-        if failure := checks.import_failure(python, witness):
+        if failure := checks.import_failure(python, imports_work):
             raise BrokenStack(stack, failure)
-        return self._builder.environment(stack, python)
+        return self._installer.environment(stack, python)
 
     def layer(self, pin: Pin, requirements: Sequence[str], base: Path) -> Layer:
         """Lock what the stack lacks of `requirements`; paths among them are relative to `base`."""

@@ -26,7 +26,7 @@ MODULES = (
     "executorch.backends.xnnpack.partition.xnnpack_partitioner",
 )
 # Whether an interpreter was seen to import MODULES. It spares the check an import of its own.
-Witness = Callable[[Path], bool]
+ImportsWork = Callable[[Path], bool]
 
 _TIMEOUT = 900
 _LOG_BYTES = 8000
@@ -66,9 +66,9 @@ def contents(python: Path) -> Contents:
     )
 
 
-def import_failure(python: Path, witness: Witness | None = None) -> Failure | None:
+def import_failure(python: Path, imports_work: ImportsWork | None = None) -> Failure | None:
     """Why the stack cannot be imported. Raises IncompleteError if the machine may be the cause."""
-    if witness and witness(python):
+    if imports_work and imports_work(python):
         return None
     reply = _ask(python, "check", *MODULES)
     if reply.answer == {}:
@@ -81,7 +81,7 @@ def import_failure(python: Path, witness: Witness | None = None) -> Failure | No
         facts = {"kind": signal.Signals(-reply.status).name, "message": "the import crashed"}
     else:
         raise IncompleteError(f"the import check was killed ({signal.strsignal(-reply.status)})")
-    failure = Failure(**facts, log=_portable(reply.log))
+    failure = msgspec.convert({**facts, "log": _portable(reply.log)}, Failure)
     if fault := _MACHINE_FAULT.search(f"{failure.traceback}\n{failure.log}"):
         raise IncompleteError(f"this machine could not finish the import check: {fault[0]}")
     return failure

@@ -18,8 +18,8 @@ from harness.stacks import checks
 from harness.stacks.files import locked
 from harness.stacks.model import BrokenStack, Layer, Lock, Package
 from harness.stacks.provenance import describe
-from harness.stacks.settings import Context
-from harness.stacks.store import Entry, Manifest, Store
+from harness.stacks.settings import StackConfig
+from harness.stacks.store import CacheEntry, Manifest, Store
 from harness.stacks.uv import Uv
 
 _log = logging.getLogger(__name__)
@@ -35,13 +35,15 @@ class Environment:
     install: Callable[[Layer], Path]
 
 
-class Builder:
-    def __init__(self, context: Context, uv: Uv, store: Store) -> None:
-        self._context = context
+class Installer:
+    """Builds a lock's environment in the store, and checks that it imports."""
+
+    def __init__(self, config: StackConfig, uv: Uv, store: Store) -> None:
+        self._config = config
         self._uv = uv
         self._store = store
         # Not kept on disk: the cause may be a system library that is installed tomorrow.
-        self._broken: dict[Entry, Failure] = {}
+        self._broken: dict[CacheEntry, Failure] = {}
 
     def is_built(self, lock: Lock) -> bool:
         entry = self._store.entry(lock.environment_key)
@@ -52,16 +54,16 @@ class Builder:
         with suppress(FileNotFoundError, msgspec.DecodeError):
             marker = self._store.entry(lock.environment_key).installed
             hashes = msgspec.json.decode(marker.read_bytes(), type=dict[str, str])
-        return describe(self._context, lock, hashes)
+        return describe(self._config, lock, hashes)
 
     @contextmanager
-    def use(self, lock: Lock, witness: checks.Witness | None) -> Iterator[Environment]:
+    def use(self, lock: Lock, imports_work: checks.ImportsWork | None) -> Iterator[Environment]:
         entry = self._store.entry(lock.environment_key)
         with self._store.lease(entry) as lease:
             with locked(self._store.guard("build", entry)) as build:
                 if not self.is_built(lock):
                     self._install_stack(entry, lock, holding=(lease, build))
-                failure = self._check(entry, witness)
+                failure = self._check(entry, imports_work)
             stack = self.identify(lock)
             if failure:
                 raise BrokenStack(stack, failure)
@@ -82,7 +84,7 @@ class Builder:
 
             yield Environment(stack, python, install)
 
-    def _install_stack(self, entry: Entry, lock: Lock, holding: Sequence[int]) -> None:
+    def _install_stack(self, entry: CacheEntry, lock: Lock, holding: Sequence[int]) -> None:
         _log.info("installing %s", lock.name)
         doing = f"install {lock.name}"
         with self._admitted(entry, Manifest(lock.name, lock.packages)):
@@ -99,7 +101,7 @@ class Builder:
             write_atomically(entry.installed, msgspec.json.encode(found.git_hashes))
 
     def _install_layer(
-        self, entry: Entry, layer: Layer, python: Path, holding: Sequence[int]
+        self, entry: CacheEntry, layer: Layer, python: Path, holding: Sequence[int]
     ) -> None:
         needed = {name for package in layer.packages for name in package.needs}
         name = f"layer of {', '.join(sorted(layer.versions.keys() - needed)) or 'nothing'}"
@@ -110,7 +112,7 @@ class Builder:
             write_atomically(entry.installed, b"{}")
 
     @contextmanager
-    def _admitted(self, entry: Entry, manifest: Manifest) -> Iterator[None]:
+    def _admitted(self, entry: CacheEntry, manifest: Manifest) -> Iterator[None]:
         try:
             self._store.admit(entry, manifest)
             yield
@@ -124,7 +126,7 @@ class Builder:
 
     def _install(
         self,
-        entry: Entry,
+        entry: CacheEntry,
         packages: Sequence[Package],
         where: list[str],
         doing: str,
@@ -139,15 +141,15 @@ class Builder:
         if package.wheel:
             from harness.stacks.wheels import Wheels
 
-            return f"{package.name} @ {Wheels(self._context).fetch(package.wheel).as_uri()}"
+            return f"{package.name} @ {Wheels(self._config).fetch(package.wheel).as_uri()}"
         build = f" @ {package.url}" if package.url else f"=={package.version}"
         return package.name + build + "".join(f" --hash=sha256:{h}" for h in package.hashes)
 
-    def _check(self, entry: Entry, witness: checks.Witness | None) -> Failure | None:
+    def _check(self, entry: CacheEntry, imports_work: checks.ImportsWork | None) -> Failure | None:
         if _checked(entry).exists() or entry in self._broken:
             return self._broken.get(entry)
         try:
-            failure = checks.import_failure(_python(entry), witness)
+            failure = checks.import_failure(_python(entry), imports_work)
             checks.require_space(entry.folder)
         except IncompleteError:
             # A full disk can leave truncated bytecode, which would later look like a broken stack.
@@ -159,8 +161,8 @@ class Builder:
             _checked(entry).touch()
         return failure
 
-    def _borrow_bytecode(self, entry: Entry, lock: Lock) -> None:
-        """From as few stacks as have the same packages between them: compiling takes seconds."""
+    def _borrow_bytecode(self, entry: CacheEntry, lock: Lock) -> None:
+        """Link the bytecode of stacks with the same packages, since compiling takes seconds."""
         wanted = {package.identity for package in lock.packages}
         donors = {
             other: {package.identity for package in other.manifest().packages}
@@ -188,9 +190,9 @@ def _link_bytecode(theirs: str, ours: str) -> None:
                     (target / file).hardlink_to(source / file)
 
 
-def _python(entry: Entry) -> Path:
+def _python(entry: CacheEntry) -> Path:
     return entry.folder / "venv" / "bin" / "python"
 
 
-def _checked(entry: Entry) -> Path:
+def _checked(entry: CacheEntry) -> Path:
     return entry.folder / "checked"

@@ -15,7 +15,7 @@ from harness.files import write_atomically
 from harness.redaction import redact
 from harness.stacks import http
 from harness.stacks.files import timestamp
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 
 @dataclass(frozen=True)
@@ -73,22 +73,22 @@ def release_days(index: str, project: str) -> dict[Version, date]:
 class PytorchIndex:
     """The nightly, test or cpu index. It remembers every wheel, since listings drop old ones."""
 
-    def __init__(self, context: Context, kind: str) -> None:
+    def __init__(self, config: StackConfig, kind: str) -> None:
         self.kind = kind
-        self._context = context
+        self._config = config
         self._links: dict[str, dict[str, Link]] = {}
         self._refreshed: set[str] = set()
 
     @property
     def url(self) -> str:
-        if url := self._context.pytorch_index(self.kind):
+        if url := self._config.pytorch_index(self.kind):
             return url
         raise UsageError(f"set {self.kind}-index in [tool.harness.stacks]")
 
     def seen(self, project: str) -> dict[str, Link]:
         """By file name, for all platforms."""
         if project not in self._links:
-            files = sorted((self._context.pins / "urls" / self.kind / project).glob("*.txt"))
+            files = sorted((self._config.pins / "urls" / self.kind / project).glob("*.txt"))
             urls = [url for file in files for url in file.read_text(encoding="utf-8-sig").split()]
             self._links[project] = {link.filename: link for link in map(Link.parse, urls) if link}
         return self._links[project]
@@ -108,7 +108,7 @@ class PytorchIndex:
         links = filter(None, (Link.parse(_address(file)) for file in files))
         if new := {link.filename: link for link in links if seen.get(link.filename) != link}:
             # Always a new file: the history's branch then merges without conflict.
-            file = self._context.pins / "urls" / self.kind / project / f"{timestamp()}.txt"
+            file = self._config.pins / "urls" / self.kind / project / f"{timestamp()}.txt"
             write_atomically(file, "".join(f"{link.url}\n" for link in new.values()).encode())
             self._links[project] = seen | new
         self._refreshed.add(project)
@@ -128,7 +128,7 @@ class PytorchIndex:
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:
-        python = tuple(map(int, self._context.settings.python.split(".")))
+        python = tuple(map(int, self._config.settings.python.split(".")))
         abi = f"cp{python[0]}{python[1]}"
         supported = [*tags.cpython_tags(python, [abi]), *tags.compatible_tags(python, abi)]
         return {tag: rank for rank, tag in enumerate(supported)}

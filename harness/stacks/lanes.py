@@ -6,19 +6,22 @@ from datetime import UTC, date, datetime
 from packaging.version import Version
 
 from harness.errors import UsageError
+from harness.packages import CORE
 from harness.records import Lane
 from harness.stacks import names
 from harness.stacks.locking import Locker
 from harness.stacks.model import Pin, Unresolvable
 from harness.stacks.releases import Releases
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 _log = logging.getLogger(__name__)
 
 
 class Lanes:
-    def __init__(self, context: Context, releases: Releases, locker: Locker) -> None:
-        self._context = context
+    """Expands aliases and ranges into stacks."""
+
+    def __init__(self, config: StackConfig, releases: Releases, locker: Locker) -> None:
+        self._config = config
         self._releases = releases
         self._locker = locker
 
@@ -29,12 +32,12 @@ class Lanes:
         first, last = names.parse(spec.first), names.parse(spec.last)
         # The ends of a range of nights need not be nights that have a build.
         start, end = (
-            _night(parsed) if isinstance(parsed, names.Night) else self._one(written)
+            _night(parsed) if isinstance(parsed, names.Nightly) else self._one(written)
             for parsed, written in ((first, spec.first), (last, spec.last))
         )
         if not (pins := self._within(start, end)):
-            raise Unresolvable(f"no night in {text} has builds for {self._context.target}")
-        if isinstance(first, names.Night) and isinstance(last, names.Night):
+            raise Unresolvable(f"no night in {text} has builds for {self._config.target}")
+        if isinstance(first, names.Nightly) and isinstance(last, names.Nightly):
             missing = (last.day - first.day).days + 1 - len(pins)
             if missing:
                 _log.warning("%s: %d of these nights have no build", text, missing)
@@ -49,7 +52,7 @@ class Lanes:
         return [other for other in self._members(pin) if _position(other) < _position(pin)]
 
     def matrix(self) -> list[Pin]:
-        settings = self._context.settings
+        settings = self._config.settings
         declared = settings.matrix or self.newest_releases(2)
         pins = {pin: None for text in declared for pin in self.resolve(text)}
         for lane in names.NIGHTLY_LANES:
@@ -68,11 +71,11 @@ class Lanes:
                 return Pin(str(self._releases.find("executorch", version)), Lane.RELEASE)
             case names.Newest(lane):
                 return self._newest(lane)
-            case names.Night():
+            case names.Nightly():
                 if _night(spec) not in self._pinned(spec.lane):
                     self._locker.pairing.require_night(spec)
                 return _night(spec)
-            case names.Candidate(version):
+            case names.ReleaseCandidate(version):
                 if not (version := version or max(self._locker.pairing.candidates(), default=None)):
                     raise Unresolvable("the test index has no release candidate at present")
                 name = f"rc:{version.major}.{version.minor}.{version.micro}"
@@ -87,7 +90,7 @@ class Lanes:
     def _spelled(self, spec: names.Builds) -> names.Builds:
         """With 2.16 written as 2.16.0, so that one stack has one name."""
         builds = dict(spec.builds)
-        for name in ("executorch", "torch"):
+        for name in CORE:
             if isinstance(build := builds.get(name), Version) and not build.is_devrelease:
                 builds[name] = self._releases.find(name, build)
         return names.Builds(builds)
@@ -95,10 +98,10 @@ class Lanes:
     def _newest(self, lane: Lane) -> Pin:
         if lane in names.NIGHTLY_LANES:
             if not (days := self._locker.pairing.nights(lane)):
-                raise Unresolvable(f"the index has no {lane} for {self._context.target}")
+                raise Unresolvable(f"the index has no {lane} for {self._config.target}")
             if days[-1] < datetime.now(UTC).date():
                 _log.warning("%s has no build of today; its newest is of %s", lane, days[-1])
-            return _night(names.Night(lane, days[-1]))
+            return _night(names.Nightly(lane, days[-1]))
         release = max(self._releases.of("executorch"))
         if lane is Lane.RELEASE:
             return Pin(str(release), lane)
@@ -119,9 +122,9 @@ class Lanes:
 
     def _members(self, last: Pin) -> list[Pin]:
         """The lane of `last`, oldest first, and complete at least that far."""
-        if isinstance(spec := names.parse(last.name), names.Night):
+        if isinstance(spec := names.parse(last.name), names.Nightly):
             days = self._locker.pairing.nights(spec.lane, until=spec.day)
-            listed = {_night(names.Night(spec.lane, day)) for day in days}
+            listed = {_night(names.Nightly(spec.lane, day)) for day in days}
             return sorted({*listed, *self._pinned(spec.lane)}, key=_position)
         releases = self._releases.of("executorch")
         if last.lane is Lane.RELEASE:
@@ -135,22 +138,13 @@ class Lanes:
         ]
 
     def _pinned(self, lane: Lane) -> list[Pin]:
-        pinned = self._locker.files.pinned_names(self._context.cpu_wheels)
+        pinned = self._locker.files.pinned_names(self._config.cpu_wheels)
         return [Pin(name, lane) for name in pinned if name.startswith(f"{lane}:")]
 
 
-def _night(night: names.Night) -> Pin:
+def _night(night: names.Nightly) -> Pin:
     return Pin(str(night), night.lane)
 
 
 def _position(pin: Pin) -> tuple[Version | str | date, ...]:
-    """Comparable within one lane."""
-    match names.parse(pin.name) if pin.lane else None:
-        case names.Release(version):
-            return (version,)
-        case names.Night(_, day):
-            return (day,)
-        case names.Builds(builds):
-            return builds["executorch"], builds["torch"]
-        case _:
-            return ()
+    return names.position(names.parse(pin.name)) if pin.lane else ()

@@ -16,25 +16,26 @@ from packaging.version import InvalidVersion, Version
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.files import write_atomically
+from harness.packages import BUILT_FOR_TORCH
 from harness.records import Stack
 from harness.redaction import redact
 from harness.stacks.files import locked
 from harness.stacks.model import Layer, Unresolvable
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given, Problem, Solver
 from harness.stacks.uv import Uv
 
 _REFUSAL_SECONDS = 24 * 3600
-# A stack may pair these against their own requirements, so those must not be read again.
-_UNDER_TEST = ("executorch", "torch", "torchao", "torchaudio", "torchvision")
 
 
 class Layers:
-    def __init__(self, context: Context, uv: Uv, solver: Solver) -> None:
-        self._context = context
+    """Resolves what a case requires on top of a stack, and remembers the answer."""
+
+    def __init__(self, config: StackConfig, uv: Uv, solver: Solver) -> None:
+        self._config = config
         self._uv = uv
         self._solver = solver
-        self._folder = context.project.cache / "layers"
+        self._folder = config.project.cache / "layers"
 
     def lock(
         self, stack: Stack, requirements: Sequence[str], base: Path, external: Path | None
@@ -44,9 +45,9 @@ class Layers:
         parsed = [_parse(text, base) for text in requirements]
         named = sorted(str(item) for item in parsed if isinstance(item, Requirement))
         local = [self._wheel(item, external) for item in parsed if isinstance(item, Path)]
-        key = digest(stack.key, named, [package.wheel for package in local], self._context.index)
+        key = digest(stack.key, named, [package.wheel for package in local], self._config.index)
         solution, refusal = self._folder / f"{key}.json", self._folder / f"{key}.refused"
-        with locked(self._context.project.cache / "guards" / f"layer-{key}"):
+        with locked(self._config.project.cache / "guards" / f"layer-{key}"):
             if solution.exists():
                 return msgspec.json.decode(solution.read_bytes(), type=Layer)
             if refusal.exists() and time.time() - refusal.stat().st_mtime < _REFUSAL_SECONDS:
@@ -66,10 +67,11 @@ class Layers:
             if package.name in stack.versions:
                 raise Unresolvable(f"a case cannot replace {package.name}, which the stack has")
         versions = {name: v for name, v in stack.versions.items() if _is_version(v)}
+        # A stack may pair these against their own requirements, so those are not read again.
         fixed = [
             Given(name, version)
             for name, version in versions.items()
-            if external or name in _UNDER_TEST or _is_unreleased(version)
+            if external or name in BUILT_FOR_TORCH or _is_unreleased(version)
         ]
         wanted = [*named, *(package.name for package in local)]
         problem = Problem(
@@ -87,7 +89,7 @@ class Layers:
 
         if path.is_dir():
             path = self._built(path, str(external or self._uv.python))
-        return Wheels(self._context).inspect(path.name, str(path))
+        return Wheels(self._config).inspect(path.name, str(path))
 
     def _built(self, source: Path, python: str) -> Path:
         """Built from a copy: a build litters its folder, and picks up the litter of the last."""
@@ -95,7 +97,7 @@ class Layers:
         hashes = {str(f): hashlib.sha256((source / f).read_bytes()).hexdigest() for f in files}
         key = digest(hashes, python)
         folder = self._folder / "built" / key
-        with locked(self._context.project.cache / "guards" / f"layer-{key}"):
+        with locked(self._config.project.cache / "guards" / f"layer-{key}"):
             if not folder.exists():
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -113,7 +115,7 @@ class Layers:
         return next(folder.glob("*.whl"))
 
     def _source_files(self, source: Path) -> list[Path]:
-        project = self._context.project
+        project = self._config.project
         outputs = {project.results, project.reports, project.cache}
         outputs |= {source / "build", source / "dist"}
 

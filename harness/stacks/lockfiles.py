@@ -12,23 +12,23 @@ from harness.project import BUILTIN
 from harness.redaction import redact
 from harness.stacks.files import read_json, timestamp
 from harness.stacks.model import LOCK_FORMAT, Lock
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 
 class Lockfiles:
     """`cpu` tells a name's lock on PyTorch's CPU builds from its lock on the package index's."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, config: StackConfig) -> None:
+        self._config = config
 
     def committed(self, name: str) -> Lock | None:
         if "@" in name:
             return None
-        files = [self._committed(root, name) for root in (self._context.project.root, BUILTIN)]
+        files = [self._committed(root, name) for root in (self._config.project.root, BUILTIN)]
         return self._first(files, name)
 
     def commit(self, lock: Lock) -> None:
-        _write(self._committed(self._context.project.root, lock.name), lock)
+        _write(self._committed(self._config.project.root, lock.name), lock)
 
     def pinned(self, name: str, cpu: bool) -> Lock | None:
         """The newest lock of that name that is kept with the history."""
@@ -53,20 +53,20 @@ class Lockfiles:
         _write(self._cached(lock.name, inputs), lock)
 
     def _committed(self, root: Path, name: str) -> Path:
-        return root / "locks" / self._context.target / f"{_slug(name)}.json"
+        return root / "locks" / self._config.target / f"{_slug(name)}.json"
 
     def _pins(self, cpu: bool) -> Path:
-        return self._context.pins / "locks" / f"{self._context.target}{'-cpu' * cpu}"
+        return self._config.pins / "locks" / f"{self._config.target}{'-cpu' if cpu else ''}"
 
     def _cached(self, name: str, inputs: object) -> Path:
-        key = digest(name, inputs, self._context.target, redact(self._context.index))
-        return self._context.project.cache / "locks" / f"{key}.json"
+        key = digest(name, inputs, self._config.target, redact(self._config.index))
+        return self._config.project.cache / "locks" / f"{key}.json"
 
     def _first(self, files: list[Path], name: str) -> Lock | None:
         for file in filter(Path.is_file, files):
             lock = read_json(file, Lock, LOCK_FORMAT)
             found = f"{lock.name} on {lock.platform}-py{lock.python}"
-            if found != f"{name} on {self._context.target}":
+            if found != f"{name} on {self._config.target}":
                 raise UsageError(f"{file} is misplaced: it locks {found}")
             return lock
         return None

@@ -19,7 +19,7 @@ from harness.stacks.mixing import mixed
 from harness.stacks.model import LOCK_FORMAT, Lock, Package
 from harness.stacks.provenance import look_up_commits
 from harness.stacks.releases import Releases
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Problem, Solver, around
 
 if TYPE_CHECKING:
@@ -33,22 +33,24 @@ _ALWAYS = ("torch", _TORCHVISION, "setuptools")
 
 
 class Locker:
-    def __init__(self, context: Context, releases: Releases, solver: Solver) -> None:
-        self._context = context
+    """Gives each name its exact packages, resolving only where no lock is kept."""
+
+    def __init__(self, config: StackConfig, releases: Releases, solver: Solver) -> None:
+        self._config = config
         self._releases = releases
         self._solver = solver
         self._known: dict[tuple[str, bool], Lock] = {}
-        self.files = Lockfiles(context)
+        self.files = Lockfiles(config)
 
     @cached_property
     def pairing(self) -> "Pairing":
         # Imported late: it brings the HTTP libraries, which a known lock does not need.
         from harness.stacks.pairing import Pairing
 
-        return Pairing(self._context, self._releases)
+        return Pairing(self._config, self._releases)
 
     def lock(self, name: str) -> Lock:
-        return self._lock(name, self._context.cpu_wheels)
+        return self._lock(name, self._config.cpu_wheels)
 
     def plain(self, name: str) -> Lock:
         """The lock on the package index's builds, whatever the `cpu-wheels` setting."""
@@ -56,7 +58,7 @@ class Locker:
 
     def existing(self, name: str) -> Lock | None:
         """The lock, if it takes no resolving."""
-        spec, cpu = names.parse(name), self._context.cpu_wheels
+        spec, cpu = names.parse(name), self._config.cpu_wheels
         if isinstance(spec, names.Mix):
             ready = self.existing(spec.base) and self.existing(spec.donor)
             return self.lock(name) if ready else None
@@ -64,9 +66,9 @@ class Locker:
 
     def keep(self, name: str, again: bool) -> Lock:
         """Lock `name` for other machines too: in locks/, or with the history."""
-        spec, cpu = names.parse(name), self._context.cpu_wheels
+        spec, cpu = names.parse(name), self._config.cpu_wheels
         # A release candidate is replaced under its name.
-        if (again or isinstance(spec, names.Candidate)) and not isinstance(spec, names.Mix):
+        if (again or isinstance(spec, names.ReleaseCandidate)) and not isinstance(spec, names.Mix):
             for variant in {cpu} if _is_dated(spec) else sorted({False, cpu}):
                 lock = self._known[name, variant] = self._make(spec, variant)
                 self._store(spec, lock, variant)
@@ -74,7 +76,7 @@ class Locker:
             lock = self.plain(name)
             if not _has_wheels(lock) and self.files.committed(name) != lock:
                 self.files.commit(lock)
-        look_up_commits(self._context, self.lock(name))
+        look_up_commits(self._config, self.lock(name))
         return self.lock(name)
 
     def _lock(self, name: str, cpu: bool) -> Lock:
@@ -86,11 +88,11 @@ class Locker:
             lock = mixed(name, self.lock(spec.base), self.lock(spec.donor), spec.packages)
         elif not (lock := self._find(name, spec, cpu)):
             # Workers that start together must all end up with the same lock.
-            with locked(self._context.project.cache / "guards" / f"lock-{digest(name, cpu)}"):
+            with locked(self._config.project.cache / "guards" / f"lock-{digest(name, cpu)}"):
                 if not (lock := self._find(name, spec, cpu)):
                     lock = self._make(spec, cpu)
                     self._store(spec, lock, cpu)
-                    look_up_commits(self._context, lock)
+                    look_up_commits(self._config, lock)
         return self._known.setdefault((name, cpu), lock)
 
     def _find(self, name: str, spec: names.Spec, cpu: bool) -> Lock | None:
@@ -118,9 +120,9 @@ class Locker:
                 choice = self.pairing.same_as(self.plain(str(spec)))
             case names.Builds():
                 choice = self._builds(spec)
-            case names.Night():
+            case names.Nightly():
                 choice = self.pairing.night(spec)
-            case names.Candidate(Version() as version):
+            case names.ReleaseCandidate(Version() as version):
                 choice = self.pairing.candidate(version)
             case _:
                 raise AssertionError(f"{spec} is not the name of one stack")
@@ -128,7 +130,7 @@ class Locker:
         if cpu:
             self.pairing.move_to_cpu(choice)
         cutoffs = around(choice.day)
-        if isinstance(spec, names.Night):
+        if isinstance(spec, names.Nightly):
             # Some dependency is released almost daily. As of the Sunday before, a week's nights
             # differ only in the builds under test, and equal builds can share their outcomes.
             cutoffs.insert(0, choice.day - timedelta(days=choice.day.isoweekday()))
@@ -183,8 +185,8 @@ class Locker:
             lane=lane,
             order=order,
             day=day,
-            platform=self._context.platform,
-            python=self._context.settings.python,
+            platform=self._config.platform,
+            python=self._config.settings.python,
             notes=tuple(notes),
             packages=packages,
         )
@@ -195,7 +197,7 @@ def _order(version: Version) -> tuple[int, ...]:
 
 
 def _is_dated(spec: names.Spec) -> bool:
-    return isinstance(spec, names.Night | names.Candidate)
+    return isinstance(spec, names.Nightly | names.ReleaseCandidate)
 
 
 def _has_wheels(lock: Lock) -> bool:

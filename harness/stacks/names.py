@@ -34,7 +34,7 @@ class Newest:
 
 
 @dataclass(frozen=True)
-class Night:
+class Nightly:
     lane: Lane
     day: date
 
@@ -43,7 +43,7 @@ class Night:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ReleaseCandidate:
     # None for the newest.
     version: Version | None
 
@@ -78,7 +78,7 @@ class Range:
     last: str
 
 
-Spec = Release | Newest | Night | Candidate | Builds | Mix | Range
+Spec = Release | Newest | Nightly | ReleaseCandidate | Builds | Mix | Range
 
 
 def parse(text: str) -> Spec:
@@ -92,17 +92,29 @@ def parse(text: str) -> Spec:
     if re.fullmatch(_NUMBER, text):
         return Release(Version(text))
     if candidate := re.fullmatch(rf"rc(?::({_NUMBER}))?", text):
-        return Candidate(Version(candidate[1]) if candidate[1] else None)
+        return ReleaseCandidate(Version(candidate[1]) if candidate[1] else None)
     if text in list(Lane):
         return Newest(Lane(text))
     lane, colon, day = text.partition(":")
     if lane in NIGHTLY_LANES:
         try:
-            return Night(Lane(lane), date.fromisoformat(day))
+            return Nightly(Lane(lane), date.fromisoformat(day))
         except ValueError:
             raise UsageError(f"{day!r} is not a date; write {lane}:YYYY-MM-DD") from None
     hint = suggestion(text, [f"{known}{colon}{day}" for known in (*Lane, "rc")])
     raise UsageError(f"{text!r} is not a stack.{hint} A stack looks like {_FORMS}")
+
+
+def position(spec: Spec) -> tuple[Version | str | date, ...]:
+    """The lane that a stack of this form can be in, and its place there."""
+    match spec:
+        case Release(version):
+            return Lane.RELEASE, version
+        case Nightly(lane, day):
+            return lane, day
+        case Builds({"executorch": Version() as executorch, "torch": Version() as torch}):
+            return Lane.CANARY, executorch, torch
+    return ()
 
 
 def is_mix(name: str) -> bool:

@@ -11,16 +11,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from harness.errors import UsageError
+from harness.packages import BUILT_FOR_TORCH, CORE
 from harness.records import Lane
 from harness.stacks import names
 from harness.stacks.index import Link, PytorchIndex
 from harness.stacks.model import Lock, Unresolvable
 from harness.stacks.releases import Releases
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given, Problem
 from harness.stacks.wheels import Wheels
 
-_CPU_PROJECTS = ("torch", "torchvision", "torchaudio", "executorch", "torchao")
 # A night belongs to a lane if all of these have a wheel for it.
 _NIGHTLY_PROJECTS = {
     Lane.NIGHTLY: ("executorch", "torch", "torchvision"),
@@ -55,10 +55,12 @@ class Choice:
 
 
 class Pairing:
-    def __init__(self, context: Context, releases: Releases) -> None:
-        self._context = context
+    """Chooses the torch and executorch builds of a stack that is no plain release."""
+
+    def __init__(self, config: StackConfig, releases: Releases) -> None:
+        self._config = config
         self._releases = releases
-        self._wheels = Wheels(context)
+        self._wheels = Wheels(config)
         self._nightly, self._test, self._cpu = self._wheels.indexes.values()
 
     def nights(self, lane: Lane, until: date = date.max) -> list[date]:
@@ -72,18 +74,18 @@ class Pairing:
 
     def candidates(self) -> list[Version]:
         """Versions on the test index that are newer than every release."""
-        if not self._context.pytorch_index("test"):
+        if not self._config.pytorch_index("test"):
             return []
         self._test.refresh("executorch", required=False)
         newest = max(self._releases.of("executorch"))
         versions = [Version(link.version.public) for link in self._test.usable("executorch")]
         return [version for version in versions if version > newest and not version.is_prerelease]
 
-    def require_night(self, night: names.Night) -> None:
+    def require_night(self, night: names.Nightly) -> None:
         for project in _NIGHTLY_PROJECTS[night.lane]:
             self._dated(project, night.day)
 
-    def night(self, night: names.Night) -> Choice:
+    def night(self, night: names.Nightly) -> Choice:
         day = night.day
         choice = Choice(str(night), day, lane=night.lane, order=(day.year, day.month, day.day))
         self.require_night(night)
@@ -111,7 +113,7 @@ class Pairing:
                 link = self._exact(self._nightly, name, build)
                 self._take(choice, self._nightly, link)
                 day = link.day or _today()
-            elif name in ("executorch", "torch"):
+            elif name in CORE:
                 choice.builds[name] = found = self._releases.find(name, build)
                 day = self._releases.of(name)[found]
             else:
@@ -132,13 +134,13 @@ class Pairing:
         for package in lock.packages:
             if wheel := package.wheel:
                 choice.builds[package.name] = self._wheels.inspect(wheel.filename, wheel.source)
-            elif package.name in (*_CPU_PROJECTS, *listed):
+            elif package.name in (*BUILT_FOR_TORCH, *listed):
                 choice.builds[package.name] = Version(package.version)
         return choice
 
     def move_to_cpu(self, choice: Choice) -> None:
         """Take the same versions from PyTorch's CPU index."""
-        for name in _CPU_PROJECTS:
+        for name in BUILT_FOR_TORCH:
             version = choice.builds.get(name)
             if not isinstance(version, Version):
                 continue
@@ -166,7 +168,7 @@ class Pairing:
     def _add_torch(self, choice: Choice, executorch: Given, index: PytorchIndex) -> None:
         wanted = _built_for(_declared(executorch, "torch"))
         if wanted is None:
-            if not (version := self._context.built_for(choice.day)):
+            if not (version := self._config.built_for(choice.day)):
                 raise Unresolvable(
                     f"{choice.name} declares no torch, and [tool.harness.stacks.built-for] "
                     f"has no entry on or before {choice.day}"
@@ -227,7 +229,7 @@ class Pairing:
         if link is None:
             raise UsageError(f"{location} is not named like a wheel")
         if not self._nightly.suits(link):
-            raise UsageError(f"{link.filename} is not a wheel for {self._context.target}")
+            raise UsageError(f"{link.filename} is not a wheel for {self._config.target}")
         source = location if "://" in location else str(Path(location).expanduser().absolute())
         given = self._wheels.inspect(link.filename, source)
         if given.name != name:
@@ -247,7 +249,7 @@ class Pairing:
             return links[-1]
         known = [link.version.public for link in index.usable(project)]
         raise Unresolvable(
-            f"the {index.kind} index has no {project} {version} for {self._context.target}."
+            f"the {index.kind} index has no {project} {version} for {self._config.target}."
             + names.suggestion(str(version), known)
         )
 
@@ -257,9 +259,9 @@ class Pairing:
         elsewhere = any(link.day == day for link in self._nightly.seen(project).values())
         days = sorted({link.day for link in self._nightly.usable(project) if link.day})
         nearest = [*[d for d in days if d < day][-1:], *[d for d in days if d > day][:1]]
+        platforms = f" for {self._config.target}, only for other platforms or Pythons"
         raise Unresolvable(
-            f"{project} has no nightly of {day}"
-            + (f" for {self._context.target}, only for other platforms or Pythons" * elsewhere)
+            f"{project} has no nightly of {day}{platforms if elsewhere else ''}"
             + (f". Nearest: {', '.join(map(str, nearest))}" if nearest else "")
         )
 

@@ -4,14 +4,14 @@ import logging
 import re
 from pathlib import Path
 
-from harness.analysis.lanes import REPOSITORIES
 from harness.digests import digest
 from harness.errors import HarnessError
 from harness.files import write_atomically
+from harness.packages import REPOSITORIES
 from harness.records import Stack
 from harness.stacks.model import Lock, Package
 from harness.stacks.names import NIGHTLY_LANES
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 _log = logging.getLogger(__name__)
 _ROLL_UP = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
@@ -22,13 +22,13 @@ def stamped_hash(version_py: str) -> str:
     return found[1] if found else ""
 
 
-def look_up_commits(context: Context, lock: Lock) -> None:
+def look_up_commits(config: StackConfig, lock: Lock) -> None:
     """Record the main-branch commit behind each nightly wheel, as far as GitHub answers."""
     for package in lock.packages:
         wheel = package.wheel
         if not (wheel and wheel.source == "nightly" and wheel.git_hash):
             continue
-        file = _commit_file(context, wheel.git_hash)
+        file = _commit_file(config, wheel.git_hash)
         if package.name in REPOSITORIES and not file.exists():
             try:
                 commit = _main_commit(REPOSITORIES[package.name], wheel.git_hash)
@@ -53,16 +53,16 @@ def _main_commit(repository: str, git_hash: str) -> str | None:
     return roll_up[1] if roll_up else git_hash
 
 
-def _commit_file(context: Context, git_hash: str) -> Path:
-    return context.pins / "commits" / f"{git_hash}.txt"
+def _commit_file(config: StackConfig, git_hash: str) -> Path:
+    return config.pins / "commits" / f"{git_hash}.txt"
 
 
-def describe(context: Context, lock: Lock, installed_hashes: dict[str, str]) -> Stack:
+def describe(config: StackConfig, lock: Lock, installed_hashes: dict[str, str]) -> Stack:
     stamped = {p.name: p.wheel.git_hash for p in lock.packages if p.wheel and p.wheel.git_hash}
     main_commits = {
         name: file.read_text(encoding="utf-8-sig").strip()
         for name, git_hash in stamped.items()
-        if (file := _commit_file(context, git_hash)).is_file()
+        if (file := _commit_file(config, git_hash)).is_file()
     }
     contents = [_contents(package, main_commits) for package in lock.packages]
     return Stack(

@@ -15,7 +15,7 @@ from harness.records import Record
 from harness.redaction import redact
 from harness.stacks.files import read_json
 from harness.stacks.model import Unresolvable
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 _FORMAT = 1
 # executorch 0.4 introduced `to_edge_transform_and_lower`; 2.5 is its torch.
@@ -30,10 +30,10 @@ class _Catalog(Record, frozen=True):
 class Releases:
     """Answers from the committed list, and asks the index only about what that lacks."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._own = context.project.root / "locks" / "releases.json"
-        self._cached = context.project.cache / "releases" / f"{digest(redact(context.index))}.json"
+    def __init__(self, config: StackConfig) -> None:
+        self._config = config
+        self._own = config.project.root / "locks" / "releases.json"
+        self._cached = config.project.cache / "releases" / f"{digest(redact(config.index))}.json"
         self._fresh = False
 
     @cached_property
@@ -77,7 +77,7 @@ class Releases:
         if self._fresh:
             return
         for package, oldest in _OLDEST.items():
-            days = release_days(self._context.index, package)
+            days = release_days(self._config.index, package)
             listed = {str(version): day for version, day in days.items() if version >= oldest}
             self._known[package] = listed | self._committed.get(package, {})
         self._fresh = True

@@ -34,7 +34,7 @@ class StackSettings(Table, frozen=True):
     built_for: dict[date, _Torch] = field(default_factory=dict)
 
 
-# The last two are the days of the first releases on that torch; the pin moved somewhat earlier.
+# When executorch's torch pin moved. The last two are release days, so they are somewhat late.
 _BUILT_FOR = {
     date(2026, 3, 18): "2.11.0",
     date(2026, 5, 21): "2.12.0",
@@ -45,12 +45,14 @@ _BUILT_FOR = {
 
 
 @dataclass(frozen=True)
-class Context:
+class StackConfig:
+    """A project's stack settings, as they apply on this machine."""
+
     project: Project
     settings: StackSettings
 
     @classmethod
-    def of(cls, project: Project) -> "Context":
+    def of(cls, project: Project) -> "StackConfig":
         return cls(project, project.table("stacks", StackSettings))
 
     @property
@@ -89,7 +91,7 @@ class Context:
         if chosen := {"test": self.settings.test_index, "cpu": self.settings.cpu_index}[kind]:
             return chosen
         before, found, after = nightly.rpartition("/whl/nightly")
-        return f"{before}/whl{'/test' * (kind == 'test')}{after}" if found else None
+        return f"{before}/whl{'/test' if kind == 'test' else ''}{after}" if found else None
 
     def built_for(self, day: date) -> str | None:
         table = _BUILT_FOR | self.settings.built_for

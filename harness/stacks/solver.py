@@ -13,7 +13,7 @@ from typing import Any
 from harness.errors import UsageError
 from harness.redaction import redact
 from harness.stacks.model import Package, Unresolvable, Wheel
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.uv import Uv
 
 # Fixed, so that a lock does not depend on the C library of the machine that made it.
@@ -55,8 +55,10 @@ def around(day: date) -> list[date | None]:
 
 
 class Solver:
-    def __init__(self, context: Context, uv: Uv) -> None:
-        self._context = context
+    """Runs uv's resolver."""
+
+    def __init__(self, config: StackConfig, uv: Uv) -> None:
+        self._config = config
         self._uv = uv
 
     def solve(self, problem: Problem, cutoffs: Sequence[date | None]) -> tuple[Package, ...]:
@@ -101,10 +103,10 @@ class Solver:
         return tuple(packages)
 
     def _compile(self, problem: Problem, cutoff: date | None, folder: Path, options: str) -> None:
-        platform = self._context.platform
+        platform = self._config.platform
         if platform not in _UV_PLATFORMS:
             raise UsageError(f"executorch has no wheels for {platform}; use --python")
-        python, version = problem.python or (self._uv.python, self._context.settings.python)
+        python, version = problem.python or (self._uv.python, self._config.settings.python)
         self._uv.run(
             *("pip", "compile", "--no-header", *options.split()),
             *("--python", python, "--python-version", version),

@@ -16,7 +16,7 @@ from harness.files import write_atomically
 from harness.records import Record
 from harness.stacks.files import locked
 from harness.stacks.model import Package
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.uv import Uv
 
 _log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Manifest(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     """A stack's environment or a layer. The manifest is written first, `installed` last."""
 
     folder: Path
@@ -76,24 +76,26 @@ class Entry:
 
 
 class Store:
-    def __init__(self, context: Context, uv: Uv) -> None:
-        self._context = context
+    """Keeps the cache's entries within the disk budget."""
+
+    def __init__(self, config: StackConfig, uv: Uv) -> None:
+        self._config = config
         self._uv = uv
-        self.root = context.project.cache
+        self.root = config.project.cache
 
-    def entry(self, key: str) -> Entry:
-        return Entry(self.root / "envs" / key)
+    def entry(self, key: str) -> CacheEntry:
+        return CacheEntry(self.root / "envs" / key)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheEntry]:
         """Least recently used first."""
         folders = filter(Path.is_dir, (self.root / "envs").glob("*"))
-        return sorted(map(Entry, folders), key=Entry.last_used)
+        return sorted(map(CacheEntry, folders), key=CacheEntry.last_used)
 
-    def guard(self, purpose: str, entry: Entry) -> Path:
+    def guard(self, purpose: str, entry: CacheEntry) -> Path:
         return self.root / "guards" / f"{purpose}-{entry.folder.name}"
 
     @contextmanager
-    def lease(self, entry: Entry) -> Iterator[int]:
+    def lease(self, entry: CacheEntry) -> Iterator[int]:
         with locked(self.guard("use", entry), shared=True) as descriptor:
             try:
                 yield descriptor
@@ -102,7 +104,7 @@ class Store:
                 with suppress(OSError):
                     os.utime(entry.installed, ns=(time.time_ns(),) * 2)
 
-    def in_use(self, entry: Entry) -> bool:
+    def in_use(self, entry: CacheEntry) -> bool:
         try:
             with locked(self.guard("use", entry), wait=False):
                 return False
@@ -111,7 +113,7 @@ class Store:
 
     @property
     def budget(self) -> int:
-        if chosen := self._context.settings.budget_gb:
+        if chosen := self._config.settings.budget_gb:
             return int(chosen * GB)
         return min(max(self._disk()[0] // 4, 10 * GB), 60 * GB)
 
@@ -126,7 +128,7 @@ class Store:
     def usage(self) -> int:
         return disk_bytes(self.root)
 
-    def admit(self, entry: Entry, manifest: Manifest) -> None:
+    def admit(self, entry: CacheEntry, manifest: Manifest) -> None:
         """Evict until there is room for `entry`, and start it afresh."""
         with locked(self.root / "guards" / "space"):
             entry.delete()
@@ -148,19 +150,19 @@ class Store:
                     "cpu-wheels = true takes much smaller builds"
                 )
 
-    def account(self, entry: Entry) -> None:
+    def account(self, entry: CacheEntry) -> None:
         """Count a finished install, and evict if it came out larger than expected."""
         with locked(self.root / "guards" / "space"):
             wheels = sum(p.size for p in entry.manifest().packages if p.wheel)
             size = disk_bytes(entry.folder)
             write_atomically(entry.folder / "size", str(size).encode())
-            # Twice, in case uv had to copy where it would link.
+            # Counted twice: where uv cannot link, its cache holds a second copy.
             ceiling = self._ceiling() + 2 * size + wheels
             self._set_ceiling(ceiling)
             if ceiling > self.budget:
                 self._shrink(self.budget, 0)
 
-    def remove(self, entries: Sequence[Entry]) -> list[str]:
+    def remove(self, entries: Sequence[CacheEntry]) -> list[str]:
         """Evict those that are not in use, and return their names."""
         with locked(self.root / "guards" / "space"):
             evicted = list(filter(None, map(self._evict, entries)))
@@ -191,7 +193,7 @@ class Store:
             self._sweep()
         return evicted
 
-    def _evict(self, entry: Entry) -> str | None:
+    def _evict(self, entry: CacheEntry) -> str | None:
         try:
             with locked(self.guard("use", entry), wait=False):
                 name = entry.manifest().name
@@ -214,7 +216,8 @@ class Store:
         if not (self._uv.owns_cache and self._uv.cache.is_dir()):
             return
         # `uv cache clean` takes every version of a package, so unlink the unused versions'
-        # pointers here and let uv collect what they pointed to.
+        # pointers here and let uv collect what they pointed to. That layout is private to uv,
+        # which is why pyproject.toml bounds its version.
         used = {(package.name, package.version) for package in packages}
         for depth in ("*/*/*", "*/*/*/*"):
             for link in filter(Path.is_symlink, list(self._uv.cache.glob(f"wheels-v*/{depth}"))):

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 from harness.errors import IncompleteError
 from harness.redaction import redact, stack_environment
 from harness.stacks.model import Unresolvable
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 
 # How to reach an index, but nothing that changes what is resolved or installed.
 _CONNECTION = re.compile(
@@ -31,16 +31,16 @@ _MACHINE_FAULT = re.compile(
 
 
 class Uv:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, config: StackConfig) -> None:
+        self._config = config
         chosen = os.environ.get("UV_CACHE_DIR")
         self.owns_cache = not chosen
-        self.cache = Path(chosen).resolve() if chosen else context.project.cache / "uv"
+        self.cache = Path(chosen).resolve() if chosen else config.project.cache / "uv"
 
     @property
     def python(self) -> str:
         """The host's interpreter where it will do, which spares uv a search or a download."""
-        wanted = self._context.settings.python
+        wanted = self._config.settings.python
         host = f"{sys.version_info.major}.{sys.version_info.minor}"
         return str(Path(sys.executable).resolve()) if host == wanted else wanted
 
@@ -52,7 +52,7 @@ class Uv:
         environment = stack_environment(binary, filter(_CONNECTION.fullmatch, os.environ)) | {
             "UV_CACHE_DIR": str(self.cache),
             # Not an argument, since the process list would show its credentials.
-            "UV_DEFAULT_INDEX": self._context.index,
+            "UV_DEFAULT_INDEX": self._config.index,
             # Clones, the default on macOS, cannot be told from copies when counting bytes.
             "UV_LINK_MODE": "hardlink",
             "MACOSX_DEPLOYMENT_TARGET": "14.0",

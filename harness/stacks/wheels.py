@@ -22,16 +22,18 @@ from harness.stacks.files import locked
 from harness.stacks.index import Link, PytorchIndex
 from harness.stacks.model import Unresolvable, Wheel
 from harness.stacks.provenance import stamped_hash
-from harness.stacks.settings import Context
+from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given
 
 _CHUNK = 1 << 18
 
 
 class Wheels:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self.indexes = {kind: PytorchIndex(context, kind) for kind in ("nightly", "test", "cpu")}
+    """Inspects and downloads the wheels that the package index does not serve."""
+
+    def __init__(self, config: StackConfig) -> None:
+        self._config = config
+        self.indexes = {kind: PytorchIndex(config, kind) for kind in ("nightly", "test", "cpu")}
 
     def inspect(self, filename: str, source: str) -> Given:
         """What a lock needs of a wheel. Range requests fetch about a megabyte of it."""
@@ -47,7 +49,7 @@ class Wheels:
             with Path(wheel.source).open("rb") as local:
                 _check_contents(local, wheel)
             return Path(wheel.source)
-        cache = self._context.project.cache
+        cache = self._config.project.cache
         path = cache / "wheels" / wheel.contents / wheel.filename
         with locked(cache / "guards" / f"wheel-{wheel.contents}"):
             if not path.exists():
@@ -66,13 +68,13 @@ class Wheels:
                 file.write(chunk)
             _check_contents(file, wheel)
         # Nightly pages give no hashes, so the first download sets the one that later ones need.
-        record = self._context.pins / "hashes" / f"{wheel.filename}.{wheel.contents}.txt"
+        record = self._config.pins / "hashes" / f"{wheel.filename}.{wheel.contents}.txt"
         first = record.read_text(encoding="utf-8-sig").strip() if record.exists() else ""
-        for expected, witness in ((first, record), (url.partition("#sha256=")[2], "its index")):
+        for expected, source in ((first, record), (url.partition("#sha256=")[2], "its index")):
             if expected and expected != sha256.hexdigest():
                 raise IncompleteError(
                     f"{wheel.filename} has SHA-256 {sha256.hexdigest()}, "
-                    f"but {witness} says {expected}"
+                    f"but {source} says {expected}"
                 )
         if not first:
             write_atomically(record, f"{sha256.hexdigest()}\n".encode())

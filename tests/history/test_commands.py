@@ -176,12 +176,18 @@ def test_accept_leaves_out_the_mix_that_a_bisect_ran_last(history, harness):
         ("executorch==1.6.0+cpu,torch==2.16", [make.canary().name]),
         ("nightly:2026-08-02..2026-08-09", ["nightly:2026-08-02", "nightly:2026-08-03"]),
         ("nightly:2026-07-01..nightly:2026-08-01", ["nightly:2026-08-01"]),
+        ("1.5..release", ["1.6.0"]),
+        ("rc", ["rc:1.10.0"]),
+        ("rc:1.7", ["rc:1.7.0"]),
+        ("1.5.1:with:torch,numpy:from:release", ["1.5.1:with:numpy,torch:from:1.6.0"]),
     ],
 )
 def test_stored_stacks_are_named_as_for_a_run(history, harness, spec, meant):
     history.add(
         *(make.outcome(on=on) for on in (NEW, make.canary(), *map(make.nightly, (1, 2, 3))))
     )
+    for name in ("rc:1.10.0", "rc:1.7.0", "1.5.1:with:numpy,torch:from:1.6.0", "/env/bin/python"):
+        history.add(make.outcome(on=make.stack(name=name, key=name, lane=None)))
     shown = json.loads(harness("show", "add", "--stack", spec, "--json"))["outcomes"]
     assert [one["stack"] for one in shown] == meant
 

@@ -189,7 +189,7 @@ def test_cpu_wheels_are_the_same_versions_without_cuda(world):
 
 
 def test_the_built_in_locks_need_no_settings_and_no_http_library(tmp_path, monkeypatch):
-    if not (BUILTIN / "locks" / Stacks(Project(tmp_path, Settings()))._context.target).is_dir():
+    if not (BUILTIN / "locks" / Stacks(Project(tmp_path, Settings()))._config.target).is_dir():
         pytest.skip("no locks are committed for this platform")
     monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("HARNESS_CPU_WHEELS", raising=False)
