@@ -16,8 +16,8 @@ def counted(count: int, noun: str) -> str:
 
 def abridged(items: Sequence[_T], most: int, form: Callable[[_T], str] = str) -> list[str]:
     """The first few in their `form`, and then a line that counts the rest."""
-    rest = len(items) - most
-    return [*map(form, items[:most]), *[f"and {rest:,} more"] * (rest > 0)]
+    lines = list(map(form, items[:most]))
+    return [*lines, f"and {len(items) - most:,} more"] if len(items) > most else lines
 
 
 def listed(items: Sequence[_T], most: int, form: Callable[[_T], str] = str) -> str:

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 from frozen_sample import model_and_inputs
-from telling import mended
+from mended_samples import mended
 
 from harness import Case, case
 

@@ -11,10 +11,10 @@ import msgspec
 import tomlkit
 from msgspec.structs import replace
 
+from harness.analysis.error_text import OPERATOR
 from harness.analysis.fingerprints import is_measured, signature
 from harness.analysis.known import FORMAT, KnownFailure, read_entries
 from harness.analysis.lanes import public_version
-from harness.analysis.wording import OPERATOR
 from harness.files import replacing
 from harness.packages import CORE
 from harness.records import Outcome, Stack

@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from harness.analysis import wording
 from harness.analysis.fingerprints import signature_of
+from harness.analysis.verdicts import is_machine_fault
 from harness.records import Failure, Outcome, Stage, Status
+from harness.tracebacks import frames_of
 
 _LONGEST_CAUSE = 300
-_PACKAGE = re.compile(r"site-packages/(torch|executorch|torchao|coremltools|torch_xla)/")
+_PACKAGES = ("torch", "executorch", "torchao", "coremltools", "torch_xla")
 _COMPILED_FLOWS = ("compile", "xla")
 
 # The first that is found in the cause applies.
@@ -85,9 +86,9 @@ def cause_of(failure: Failure, stage: Stage = Stage.SETUP, case: str = "") -> st
 
 def _owner(outcome: Outcome, failure: Failure) -> str:
     if outcome.status == Status.ERROR:
-        return "the machine" if _blames_machine(outcome, failure) else "the case"
-    files = "\n".join(file for file, _ in wording.frames(failure.traceback, failure.kind))
-    packages: list[str] = _PACKAGE.findall(files)
+        return "the machine" if is_machine_fault(outcome) else "the case"
+    frames = frames_of(failure.traceback, failure.kind)
+    packages = [frame.package for frame in frames if frame.package in _PACKAGES]
     if companions := [name for name in packages if name not in ("torch", "executorch")]:
         return companions[-1]
     if outcome.stage in (Stage.SETUP, Stage.BUILD, Stage.EAGER, Stage.QUANTIZE):
@@ -96,7 +97,3 @@ def _owner(outcome: Outcome, failure: Failure) -> str:
         return "torch"
     # Even where torch raised it: it was executorch that made the call.
     return "executorch" if "executorch" in packages or not packages else "torch"
-
-
-def _blames_machine(outcome: Outcome, failure: Failure) -> bool:
-    return outcome.reuse_key is None and failure.kind in ("OSError", "BlockingIOError", "SIGKILL")

@@ -12,10 +12,10 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from harness.analysis.changes import got_past
+from harness.analysis.error_text import normalize
 from harness.analysis.fingerprints import Signature, much_worse, signature, stage_family
 from harness.analysis.old_files import OUTSIDE_PROMISE
 from harness.analysis.ranges import VersionRange
-from harness.analysis.wording import normalize
 from harness.errors import UsageError
 from harness.project import Table, case_file, checked, read_toml
 from harness.records import Outcome, Stack, Stage

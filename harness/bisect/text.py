@@ -1,6 +1,5 @@
 """An answer as Markdown that reads well in a terminal, and can be pasted into an issue."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,11 +10,11 @@ from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
 from harness.records import Failure, Outcome
 from harness.text import code_block, code_span, listed
+from harness.tracebacks import frames
 
 _MOST_LISTED = 8
 _MOST_TABLES = 10
 _MOST_FRAMES = 4
-_FRAME = re.compile(r'^  File "(?!harness/probe/).*(?:\n    .*)*', re.M)
 _TITLES = {
     ChangeKind.REGRESSION: "Regression",
     ChangeKind.FIX: "Fix",
@@ -95,10 +94,8 @@ def _section(findings: Sequence[LocatedChange]) -> Iterator[str]:
 
 
 def _innermost_frames(failure: Failure) -> str:
-    frames = _FRAME.findall(failure.traceback)
-    # A dump after a signal lists the innermost frame first.
-    frames = frames[::-1] if failure.kind.startswith("SIG") else frames
-    return "\n".join(frames[-_MOST_FRAMES:])
+    shown = [f.text for f in frames(failure.traceback) if not f.file.startswith("harness/probe/")]
+    return "".join(shown[-_MOST_FRAMES:])
 
 
 def _labels(finding: LocatedChange) -> tuple[str, str]:

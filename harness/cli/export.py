@@ -27,7 +27,7 @@ def command(
     db: options.Database = None,
 ) -> None:
     """Write the history as JSON lines."""
-    # `harness export model.py` is an easy slip.
+    # `harness export model.py` is an easy mistake, and must not overwrite the model.
     if file.is_file() and file.stat().st_size and not is_export(file):
         raise UsageError(
             f"{file} is not an exported history, and was left as it is; name a file to write"

@@ -95,15 +95,15 @@ def _stretches(
     last, last_result = verdicts[0].outcome, ""
     for verdict in verdicts:
         outcome, outdated = verdict.outcome, editions.is_outdated(verdict.outcome)
-        result = _result(verdict) + _OUTDATED * outdated
+        result = _result(verdict) + (_OUTDATED if outdated else "")
         edited = not outcome.info.same_series(last.info)
         if edited or result != last_result or not merge:
-            rows.append(([], result + "  (case edited)" * (edited and not outdated)))
+            rows.append(([], f"{result}  (case edited)" if edited and not outdated else result))
         rows[-1][0].append(outcome.stack.name)
         last, last_result = outcome, result
     for names, result in rows:
-        span = f" to {names[-1]} ({counted(len(names), 'stack')})" * (len(names) > 1)
-        yield names[0] + span, result
+        span = f"{names[0]} to {names[-1]} ({counted(len(names), 'stack')})"
+        yield span if len(names) > 1 else names[0], result
 
 
 def _result(verdict: Verdict) -> str:
@@ -119,7 +119,7 @@ def _failures(histories: _Histories, editions: Editions) -> Iterator[str]:
     failed = [v.outcome for own in histories.values() for v in own if v.outcome.failure]
     for outcome in sorted(failed, key=lambda one: (not editions.is_outdated(one), one.stack.day)):
         latest[outcome.cell] = outcome
-    # Flows often share a failure, which is then told once.
+    # Flows often share a failure, which is then shown once.
     current_last = sorted(latest.values(), key=editions.is_outdated, reverse=True)
     for outcome in {fingerprint(outcome): outcome for outcome in current_last}.values():
         yield from _in_full(outcome, editions.is_outdated(outcome))
@@ -129,7 +129,7 @@ def _in_full(outcome: Outcome, outdated: bool) -> Iterator[str]:
     assert outcome.failure is not None
     why, failure = explain(outcome), outcome.failure
     where = f"{' '.join(outcome.cell)} on {outcome.stack.name}"
-    yield f"\n{fingerprint(outcome)}  {where}: {outcome.state}{_OUTDATED * outdated}"
+    yield f"\n{fingerprint(outcome)}  {where}: {outcome.state}{_OUTDATED if outdated else ''}"
     facts = {
         "cause": why.cause,
         "owner": why.owner,

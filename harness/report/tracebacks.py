@@ -1,14 +1,11 @@
 """A traceback with the framework's frames folded."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from harness.report.words import printable
-
-_FRAME = re.compile(r'(^ {2}File "[^\n]*\n(?: {4}[^\n]*\n)*)', re.M)
-_FRAMEWORK = re.compile(r' {2}File "(?:[^"]*site-packages/(\w+)|(harness)/|[^"]*lib/(python)3|<)')
+from harness.tracebacks import Frame, split
 
 
 @dataclass(frozen=True)
@@ -21,14 +18,20 @@ class Passage:
 
 def passages(traceback: str) -> Iterator[Passage]:
     """The user's frames stay open, and so does the frame that raised each exception."""
-    pieces = list(filter(None, _FRAME.split(printable(traceback) + "\n")))
-    matches = [
-        _FRAMEWORK.match(piece) if following.startswith('  File "') else None
-        for piece, following in zip(pieces, [*pieces[1:], ""], strict=True)
+    parts = split(printable(traceback))
+    owned = [
+        (part.text, _framework(part) if isinstance(following, Frame) else "")
+        if isinstance(part, Frame)
+        else (part, "")
+        for part, following in zip(parts, [*parts[1:], ""], strict=False)
     ]
-    for is_framework, same in groupby(zip(pieces, matches, strict=True), lambda p: bool(p[1])):
-        own = list(same)
-        text = "".join(piece for piece, _ in own).removesuffix("\n")
-        names = (name for _, match in own if match for name in match.groups() if name)
-        folded = len(own) if is_framework and len(own) > 1 else 0
-        yield Passage(text, folded, tuple(dict.fromkeys(names)))
+    for is_framework, group in groupby(owned, lambda pair: bool(pair[1])):
+        texts, owners = zip(*group, strict=True)
+        folded = len(texts) if is_framework and len(texts) > 1 else 0
+        yield Passage("".join(texts).removesuffix("\n"), folded, tuple(dict.fromkeys(owners)))
+
+
+def _framework(frame: Frame) -> str:
+    if frame.file.startswith(("<", "python3.")) or "lib/python3" in frame.file:
+        return frame.package or "python"
+    return "harness" if frame.file.startswith("harness/") else frame.package

@@ -28,9 +28,11 @@ _STAND_INS = {
 
 
 class Module:
+    """A local Python file, as the statements at its top level."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        # It takes the `case` decorators out of the tree.
+        # CaseFile takes the `case` decorators out of the tree.
         file = CaseFile(path)
         self.text, self.statements = file.text, file.tree.body
         self._used = names_in(file.tree)
@@ -66,12 +68,14 @@ class Module:
         if {"case", "__name__"} & names_in(node) or not _has(node, ast.Call):
             return False
         if isinstance(node, ast.Assign) and all(isinstance(t, ast.Name) for t in node.targets):
-            # Leaving out a draw would change the later ones.
+            # Leaving out a random draw would change the values of later ones.
             return bool(re.search(r"rand|nn\.", ast.unparse(node.value)))
         return isinstance(node, ast.Expr) or not (_has(node, ast.Raise) or _has(node, ast.Starred))
 
 
 class Bundle:
+    """The statements and imports that go into a standalone script."""
+
     def __init__(self, roots: Sequence[Path]) -> None:
         self._roots = roots
         self._modules: dict[Path, Module] = {}
@@ -210,7 +214,8 @@ def join_blocks(blocks: Iterable[str]) -> str:
     text, was_definition = "", False
     for block in filter(None, blocks):
         is_definition = bool(re.search(r"^(def|class) ", block, re.M))
-        text += "\n" * (bool(text) + 2 * (bool(text) and (is_definition or was_definition))) + block
+        gap = "\n\n\n" if is_definition or was_definition else "\n"
+        text += gap + block if text else block
         was_definition = is_definition
     return text
 

@@ -10,6 +10,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness.repro.bundle import import_block
+
 # Operators that exist only once these are imported.
 _LIBRARIES = {
     "quantized_decomposed": "import torch.ao.quantization.fx._decomposed",
@@ -102,6 +104,8 @@ class Part:
 
 
 class Writer:
+    """Writes a part of a graph as a case file."""
+
     def __init__(self, graph: Graph, part: Part) -> None:
         self._graph, self._part = graph, part
         self._calls = range(graph.calls) if part.every_call else [graph.calls - 1]
@@ -134,8 +138,8 @@ class Writer:
         if self.files:
             load = 'def load(name):\n    return torch.load(Path(__file__).parent / "data" / name)'
             code = f"{load}\n\n\n{code}"
-        ours = f"from harness import Case, {'Tolerance, ' * bool(self._graph.tolerance)}case"
-        return "\n".join([*self._imports(code), "", ours, "", "", code, ""])
+        names = "Case, Tolerance, case" if self._graph.tolerance else "Case, case"
+        return f"{import_block(self._imports(code))}\n\nfrom harness import {names}\n\n\n{code}\n"
 
     def _computed(self) -> set[str]:
         """The operators, their items, and under dynamic sizes the arithmetic on those."""
@@ -193,11 +197,14 @@ class Writer:
         if self._part.dynamic:
             shapes = [", ".join(f"{d.index}: {d.code}" for d in node.dims) for node in self._inputs]
             lines.append(f"dynamic_shapes={_tuple([f'{{{shape}}}' for shape in shapes])}")
-        lines += [f"then=[{', '.join(further)}]"] * bool(further)
-        lines += ["strict=True"] * graph.strict
-        lines += ["export_context=switches"] * bool(graph.switches)
-        lines += [f"options={graph.options}"] * (graph.options != "{}")
-        return lines + [f"tolerance=Tolerance{graph.tolerance}"] * bool(graph.tolerance)
+        optional = {
+            f"then=[{', '.join(further)}]": further,
+            "strict=True": graph.strict,
+            "export_context=switches": graph.switches,
+            f"options={graph.options}": graph.options != "{}",
+            f"tolerance=Tolerance{graph.tolerance}": graph.tolerance,
+        }
+        return lines + [line for line, is_needed in optional.items() if is_needed]
 
     def _value(self, node: Node, call: int = -1) -> str:
         value = node.values[call]
@@ -207,13 +214,11 @@ class Writer:
         return f'load("{value.file}")'
 
     def _imports(self, code: str) -> list[str]:
-        standard = [f"import {m}" for m in ("contextlib", "math", "operator") if f"{m}." in code]
-        standard += ["from pathlib import Path"] * bool(self.files)
-        others = [line for space, line in _LIBRARIES.items() if f"torch.ops.{space}." in code]
-        others += [
-            f"import {s.partition('.patch(')[0]}" for s in self._graph.switches if ".patch(" in s
-        ]
-        return [*standard, *[""] * bool(standard), "import torch", *others]
+        lines = [f"import {m}" for m in ("contextlib", "math", "operator") if f"{m}." in code]
+        lines += [line for space, line in _LIBRARIES.items() if f"torch.ops.{space}." in code]
+        patches = [switch for switch in self._graph.switches if ".patch(" in switch]
+        lines += ["import torch", *(f"import {patch.partition('.patch(')[0]}" for patch in patches)]
+        return [*lines, "from pathlib import Path"] if self.files else lines
 
 
 def _local(name: str) -> str:
@@ -221,4 +226,4 @@ def _local(name: str) -> str:
 
 
 def _tuple(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"

@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analysis import explain, fingerprint, settle, wording
+from harness.analysis import error_text, explain, fingerprint, settle
 from harness.history import History
 from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack, Status
 from harness.redaction import redact
 from harness.stacks.names import is_mix
 from harness.text import code_block, code_span
+from harness.tracebacks import Frame, split
 
 # Heading -> the parts that go under it.
 _TEMPLATES = {
@@ -45,8 +46,7 @@ _TEMPLATES = {
 # GitHub takes 65,536 characters in all.
 _LONGEST_SCRIPT, _LONGEST_ERROR = 30_000, 12_000
 _OUTER_FRAMES, _INNER_FRAMES, _LOG_LINES = 3, 8, 12
-_FRAMES = re.compile(r'(?:^  File ".*\n(?:    .*\n)*)+', re.M)
-# As words these identify nobody, and are common in code and in errors.
+# User names that are also common words in code. They are hidden only in paths and addresses.
 _ROLES = {"root", "user", "runner", "admin", "ubuntu", "test", "build", "dev", "app", "ci", "torch"}
 
 
@@ -171,28 +171,27 @@ def _script(evidence: Evidence) -> str:
 def _error(outcome: Outcome) -> str:
     failure = outcome.failure
     assert failure is not None
-    # Only the script's own frames and those below them mean something to a maintainer.
-    text = re.sub(
-        r'(?m)^  File "(?:harness/|<frozen |<string>).*\n(?:    .*\n)*',
-        "",
-        failure.traceback + "\n",
-    )
-    text = _FRAMES.sub(_fewer_frames, text).strip()
+    text = _shortened(failure.traceback)
     if failure.message.strip()[:80] not in text:
         text = f"{text}\n{failure.message}".strip()
     if len(text) > _LONGEST_ERROR:
         text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
     # The runtime gives its reasons to its log, and only a code to the exception.
-    logged = wording.native_lines(failure.log) if failure.kind != "Mismatch" else []
+    logged = error_text.native_lines(failure.log) if failure.kind != "Mismatch" else []
     log = [f"[{file}] {line}"[:500] for file, line in logged]
     return code_block("\n".join([*log[-_LOG_LINES:], text]))
 
 
-def _fewer_frames(run: re.Match[str]) -> str:
-    frames = re.split(r'(?m)^(?=  File ")', run[0])[1:]
-    if (extra := len(frames) - _OUTER_FRAMES - _INNER_FRAMES) > 1:
-        frames[_OUTER_FRAMES:-_INNER_FRAMES] = [f"  [... {extra} frames ...]\n"]
-    return "".join(frames)
+def _shortened(traceback: str) -> str:
+    """Without the harness's frames, which mean nothing to a maintainer, and the middle ones."""
+    kept, hidden = [], ("harness/", "<frozen ", "<string>")
+    for _, run in itertools.groupby(split(traceback), type):
+        parts = [p for p in run if not (isinstance(p, Frame) and p.file.startswith(hidden))]
+        texts = [part.text if isinstance(part, Frame) else part for part in parts]
+        if (extra := len(texts) - _OUTER_FRAMES - _INNER_FRAMES) > 1:
+            texts[_OUTER_FRAMES:-_INNER_FRAMES] = [f"  [... {extra} frames ...]\n"]
+        kept += texts
+    return "".join(kept).strip()
 
 
 def _versions(outcome: Outcome) -> str:

@@ -22,13 +22,8 @@ def from_case_file(bundle: Bundle, facts: Facts) -> list[str]:
     module = bundle.module(Path(builder.file))
     definitions = [node for node in module.statements if isinstance(node, ast.FunctionDef)]
     for function in [node for node in definitions if node.name == builder.name][-1:]:
-        return [
-            SEED,
-            *(
-                _inlined(bundle, module, function, builder, facts)
-                or _called(bundle, module, builder, facts)
-            ),
-        ]
+        lines = _inlined(bundle, module, function, builder, facts)
+        return [SEED, *(lines or _called(bundle, module, builder, facts))]
     raise Unwritable(f"{builder.name} is not a plain function")
 
 
@@ -36,7 +31,7 @@ def _inlined(
     bundle: Bundle, module: Module, function: ast.FunctionDef, builder: Builder, facts: Facts
 ) -> list[str] | None:
     """The function's body, if its only `return` is a last `return Case(...)`."""
-    *body, last = function.body[bool(ast.get_docstring(function)) :]
+    *body, last = function.body[1:] if ast.get_docstring(function) else function.body
     returns = [node for node in ast.walk(function) if isinstance(node, ast.Return)]
     made = last.value if returns == [last] and isinstance(last, ast.Return) else None
     if not isinstance(made, ast.Call) or not re.fullmatch(
@@ -92,7 +87,7 @@ def from_script(bundle: Bundle, path: Path, number: int, facts: Facts) -> list[s
         bundle.need(module, value)
     lines = _assignments(module, fields)
     # A model with state is called twice.
-    return lines + ["then = [args]"] * ("then" in _fields(facts))
+    return [*lines, "then = [args]"] if "then" in _fields(facts) else lines
 
 
 def _leading_to(call: ast.Call, body: list[ast.stmt], script: Module) -> Iterator[ast.stmt]:
@@ -106,7 +101,7 @@ def _leading_to(call: ast.Call, body: list[ast.stmt], script: Module) -> Iterato
             if node is not home and not re.search(rf"\b{home.name}\(", ast.unparse(node)):
                 yield node
     else:
-        yield from (node for node in body[: body.index(home)] if not _is_talk(node))
+        yield from (node for node in body[: body.index(home)] if not _only_prints(node))
     if isinstance(home, ast.FunctionDef | ast.With | ast.Try | ast.If):
         inner = (
             getattr(home, "orelse", [])
@@ -119,7 +114,7 @@ def _leading_to(call: ast.Call, body: list[ast.stmt], script: Module) -> Iterato
         raise Unwritable("the script exports inside a loop or a class")
 
 
-def _is_talk(node: ast.stmt) -> bool:
+def _only_prints(node: ast.stmt) -> bool:
     """A docstring, or a `print` that calls nothing."""
     calls = [ast.unparse(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)]
     return isinstance(node, ast.Expr) and calls in ([], ["print"])
@@ -150,4 +145,4 @@ def _assignments(module: Module, fields: dict[str, ast.expr]) -> list[str]:
         text = ast.unparse(value) if "\n" in text else text
         if text != name:
             lines.append(f"{name} = {text}")
-    return lines + ["args = ()"] * ("args" not in fields)
+    return lines if "args" in fields else [*lines, "args = ()"]

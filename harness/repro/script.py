@@ -106,7 +106,7 @@ def _assemble(
     if not (is_eval or facts.is_traced):
         model.append("model.eval()")
     body = join_blocks([*blocks, *functions, "\n".join([*model, *preparations])])
-    gap = "\n" * (3 if re.match("def |class |@", body) else 2)
+    gap = "\n\n\n" if re.match("def |class |@", body) else "\n\n"
     body = bundle.without_prefixes("\n\n".join([body, *sections]))
     code = f"{import_block(bundle.imports)}{gap}{body}\n"
     if re.search(r"^\s*(from|import) harness\b", code, re.M):

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.analysis import explain, fingerprint, signature
-from harness.analysis.wording import normalize
+from harness.analysis.error_text import normalize
 from harness.records import Stage
 from tests.factories import failed, outcome, wrong
 

@@ -44,6 +44,8 @@ def test_the_kinds_of_call_that_broke_in_the_past_are_there():
 
 
 def test_every_sample_that_is_replaced_by_name_is_there():
-    named = re.findall(r'(?<!f)"(op_[^"]+)"', FILE.with_name("telling.py").read_text("utf-8"))
+    named = re.findall(
+        r'(?<!f)"(op_[^"]+)"', FILE.with_name("mended_samples.py").read_text("utf-8")
+    )
     assert named
     assert set(named) <= BY_NAME.keys()

@@ -1,4 +1,4 @@
-"""Finds the words that tell what went wrong, and frees them of what varies between runs."""
+"""Picks the reason out of an error's message or log, and removes what varies between runs."""
 
 import re
 
@@ -14,7 +14,7 @@ _OPERATOR = re.compile(
 _BARE_OPERATOR = re.compile(
     r"(?<=Unsupported fx node )\S+ kind ([\w.]+)|(?<=convert function for op )'([\w.:]+)'"
 )
-# Applied in order. known.toml holds the results, so a rule must leave them as they are.
+# Applied in order. known.toml holds normalized text, so a second pass must change nothing.
 _VARIABLE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -40,8 +40,6 @@ _ADVICE = re.compile(
     r" ?(?:For more information|See logs|Please (?:file|use|make sure|update|report|see)"
     r"|This function is either|If you're using|\(unhinted:|\(Size-like symbols).*"
 )
-_FRAME = re.compile(r'^ {2}File "([^"]+)", line \d+.*(?:\n( {4}.*)(?:\n( +[~^]+)$)?)?', re.M)
-_CHAINED = re.compile(r"^(?:The above exception was|During handling of) .*$", re.M)
 
 # `E 00:00:00.1 executorch:method.cpp:542] text` in old runtimes, `[method.cpp:887] text` in new.
 _NATIVE = re.compile(r"^(?:[EF] [\d:.]+ executorch:|\[)([\w.+-]+\.\w+):\d+\] (.*)$", re.M)
@@ -50,9 +48,9 @@ _CHATTER = re.compile(
     r"|kernel '.*' not found|(?:Reading|Failed to open midr) file|Number of efficient|CPU info"
     r"|Resetting threadpool|Output \d+ is memory planned|.*output data pointer"
 )
-# These describe the machine, whatever they say.
+# These files log only facts about the machine.
 _MACHINE_FILES = ("cpuinfo_utils.cpp", "threadpool.cpp")
-# The runtime's last word on a failed call, after the lines that give the reason.
+# The last line that the runtime logs for a failed call. The lines before it give the reason.
 CLOSING = re.compile(r"KernelCall failed|CALL_DELEGATE execute failed|Init failed for backend")
 
 
@@ -94,21 +92,11 @@ def native_lines(log: str) -> list[tuple[str, str]]:
     lines = [
         (file, text.strip())
         for file, text in _NATIVE.findall(log)
-        if file not in _MACHINE_FILES and is_telling(text)
+        if file not in _MACHINE_FILES and is_about_failure(text)
     ]
     earlier = [i for i, (_, text) in enumerate(lines[:-1]) if CLOSING.match(text)]
     return lines[max(earlier, default=-1) + 1 :]
 
 
-def is_telling(native_text: str) -> bool:
+def is_about_failure(native_text: str) -> bool:
     return not _CHATTER.match(native_text)
-
-
-def frames(traceback: str, kind: str) -> list[tuple[str, str]]:
-    """The file and expression of each frame of the root exception, a `kind`; innermost last."""
-    raised = re.compile(rf"^(?:[\w.<>]+\.)?{re.escape(kind)}(?::|$)", re.M)
-    own = (part[: at.start()] for part in _CHAINED.split(traceback) if (at := raised.search(part)))
-    return [
-        (file, line[len(marks) - len(marks.lstrip()) : len(marks) or None].strip())
-        for file, line, marks in _FRAME.findall(next(own, traceback))
-    ]
