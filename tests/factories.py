@@ -4,6 +4,8 @@ import itertools
 import uuid
 from datetime import UTC, date, datetime, timedelta
 
+from msgspec.structs import replace
+
 from harness.digests import digest
 from harness.records import CaseInfo, Failure, Lane, Metrics, Outcome, Run, Stack, Stage, Status
 
@@ -79,6 +81,13 @@ def wrong(case="add", flow="portable", on=None, error=0.001, **fields):
         "metrics": Metrics(max_error=error),
     }
     return failed(case, flow, on, **defaults | fields)
+
+
+def confirmed(*outcomes):
+    """Each of them, and then a fresh process that agrees with it."""
+    for first in outcomes:
+        yield first
+        yield replace(first, id=uuid.uuid4().hex, created=now(), fresh=True)
 
 
 def run(on=None, **fields):

@@ -6,16 +6,19 @@ from datetime import datetime
 
 from harness.analysis.changes import Reading, reading
 from harness.analysis.fingerprints import fingerprint
+from harness.analysis.reuse_keys import difference
 from harness.analysis.rows import Cell
 from harness.records import Outcome, Status
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """What all the runs of one cell on one stack come to."""
+
     outcome: Outcome
-    # Fresh processes disagree. The outcome is then the newest of them that went wrong.
+    # The last two fresh processes disagree. The outcome is then the one that went wrong.
     flaky: bool = False
-    # A fresh process gave the outcome, and nothing since has put it in doubt.
+    # Two runs gave the outcome, one of them in a fresh process, and none since says otherwise.
     confirmed: bool = False
     # A fork contradicts an earlier run, and no fresh process has decided between them yet.
     disputed: bool = False
@@ -35,22 +38,29 @@ def settle(outcomes: Iterable[Outcome]) -> Verdict:
     """`outcomes` are of one cell on one stack, in any order. There is at least one."""
     runs = list(outcomes)
     if len(runs) == 1:
-        return Verdict(runs[0], confirmed=runs[0].fresh and not is_machine_fault(runs[0]))
+        return Verdict(runs[0])
     runs.sort(key=recency)
     runs = [run for run in runs if run.info.same_series(runs[-1].info)]
     if all(map(is_machine_fault, runs)):
         return Verdict(runs[-1])
     runs = _comparable([run for run in runs if not is_machine_fault(run)])
-    fresh = [run for run in runs if run.fresh]
-    if not fresh:
-        return Verdict(runs[-1], disputed=len(set(map(_result, runs))) > 1)
-    if len(set(map(_result, fresh))) > 1:
-        return Verdict(([run for run in fresh if run.failure] or fresh)[-1], flaky=True)
-    # A fresh process has overruled the forks before it, and so any later one that repeats them.
-    judged = set(map(_result, runs[: runs.index(fresh[-1]) + 1]))
-    if _result(runs[-1]) not in judged:
+    results = [_result(run) for run in runs]
+    fresh = [index for index, run in enumerate(runs) if run.fresh]
+    # A fresh process overrules the forks before it, and a later fork can only put it in doubt.
+    if len(set(results[fresh[-1] if fresh else 0 :])) > 1:
         return Verdict(runs[-1], disputed=True)
-    return Verdict(fresh[-1], confirmed=True)
+    if not fresh:
+        return Verdict(runs[-1])
+    latest = [runs[index] for index in fresh[-2:]]
+    if _result(latest[0]) != _result(latest[-1]):
+        return Verdict(latest[-1] if latest[-1].failure else latest[0], flaky=True)
+    agreeing = [
+        run
+        for run, result in zip(runs, results, strict=True)
+        # An outcome that was stored again after an undone edit is no second run.
+        if result == results[-1] and run.reused_from != run.stack.name
+    ]
+    return Verdict(latest[-1], confirmed=len(agreeing) > 1)
 
 
 def settle_cells(outcomes: Iterable[Outcome]) -> dict[Cell, Verdict]:
@@ -74,13 +84,13 @@ def is_machine_fault(run: Outcome) -> bool:
 
 
 def _comparable(runs: list[Outcome]) -> list[Outcome]:
-    """Without the runs made by another harness or under a tighter limit: they are no flakes."""
-    key = next((run.reuse_key for run in reversed(runs) if run.reuse_key), None)
-    outdated = [i for i, run in enumerate(runs) if run.reuse_key not in (key, None)]
+    """Without the runs that had other inputs or a tighter limit: they are no flakes."""
+    key = next((run.reuse_key for run in reversed(runs) if run.reuse_key), "")
+    outdated = [i for i, run in enumerate(runs) if run.reuse_key and difference(run.reuse_key, key)]
     return [
         run
         for i, run in enumerate(runs)
-        if (run.reuse_key == key if run.reuse_key else i > max(outdated, default=-1))
+        if (i not in outdated if run.reuse_key else i > max(outdated, default=-1))
         and not _limit_was_raised(run, runs[i + 1 :])
     ]
 

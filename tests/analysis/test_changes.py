@@ -2,7 +2,7 @@ import pytest
 
 from harness.analysis import change, metric_regressions, settle
 from harness.records import Metrics, Stage, Status
-from tests.factories import failed, info, outcome, stack, wrong
+from tests.factories import confirmed, failed, info, outcome, stack, wrong
 
 
 def timeout(seconds=10, **fields):
@@ -83,16 +83,22 @@ def slow_pass(**fields):
 @pytest.mark.parametrize(
     ("runs", "winner", "standing"),
     [
-        ([failed(), outcome(fresh=True)], 1, "confirmed"),
-        ([failed(), outcome(fresh=True), failed()], 1, "confirmed"),
-        ([outcome(fresh=True), failed()], 1, "disputed"),
+        ([failed(fresh=True)], 0, None),
+        ([failed(), failed(fresh=True)], 1, "confirmed"),
+        ([failed(), outcome(fresh=True)], 1, None),
+        ([failed(), *confirmed(outcome(fresh=True))], 2, "confirmed"),
+        ([outcome(), *confirmed(failed(fresh=True)), outcome()], 3, "disputed"),
         ([outcome(), failed()], 1, "disputed"),
         ([failed(fresh=True), outcome(fresh=True)], 0, "flaky"),
-        ([failed(fresh=True), machine_fault(fresh=True)], 0, "confirmed"),
+        ([*confirmed(failed()), *confirmed(outcome(fresh=True))], 3, "confirmed"),
+        ([*confirmed(failed()), machine_fault(fresh=True)], 1, "confirmed"),
+        ([failed(fresh=True), failed(reused_from="1.6.0")], 0, None),
         ([outcome(), machine_fault(info=info(revision="edited"))], 1, None),
         ([failed(fresh=True), outcome(info=info(revision="edited"))], 1, None),
-        ([failed(fresh=True), outcome(fresh=True, reuse_key="newer harness")], 1, "confirmed"),
-        ([timeout(fresh=True), slow_pass(fresh=True)], 1, "confirmed"),
+        ([failed(fresh=True), outcome(fresh=True, reuse_key="newer harness")], 1, None),
+        ([failed(fresh=True, reuse_key="a.b"), outcome(fresh=True, reuse_key="a.c")], 1, None),
+        ([failed(fresh=True, reuse_key="a"), outcome(fresh=True, reuse_key="a.c")], 0, "flaky"),
+        ([timeout(fresh=True), slow_pass(fresh=True)], 1, None),
         ([timeout(60, fresh=True), slow_pass(fresh=True)], 0, "flaky"),
     ],
 )

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from harness.analysis import change, settle, timelines
+from harness.analysis import change, timelines
 from harness.history import History
 from harness.records import Failure, Metrics, Status
 from tests import factories as make
 
-# One letter a night: a fork's pass or failure, a capital for a fresh one, and a space for no run.
+# One letter a night: a fork's pass or failure, a capital if confirmed, and a space for no run.
 BUILDERS = {
     "p": make.outcome,
     "f": make.failed,
@@ -23,14 +23,11 @@ def history(tmp_path):
 
 
 def play(history, **stories):
-    history.add(
-        *(
-            BUILDERS[letter.lower()](case, on=make.nightly(night), fresh=letter.isupper())
-            for case, story in stories.items()
-            for night, letter in enumerate(story, 1)
-            if letter != " "
-        )
-    )
+    for case, story in stories.items():
+        for night, letter in enumerate(story, 1):
+            if letter != " ":
+                run = BUILDERS[letter.lower()](case, on=make.nightly(night))
+                history.add(*make.confirmed(run) if letter.isupper() else [run])
     return timelines(history)[0]
 
 
@@ -106,7 +103,8 @@ def test_the_sweep_agrees_with_comparing_every_pair(history):
     line = play(history, **stories)
     expected = set()
     for case in stories:
-        runs = [settle([o]).outcome for o in history.outcomes(case=case) if o.status != "skipped"]
+        newest = {o.stack.key: o for o in history.outcomes(case=case) if o.status != "skipped"}
+        runs = list(newest.values())
         found = map(change, runs, runs[1:])
         expected |= {(one.kind, one.before.id, one.after.id) for one in found if one}
     changes = [one for night in line.nights for group in night.groups for one in group.changes]

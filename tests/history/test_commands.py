@@ -40,7 +40,7 @@ def harness(monkeypatch, capsys):
 def test_diff_groups_by_cause_and_accounts_for_every_cell(history, harness):
     history.add(*(make.outcome(case, on=OLD) for case in "abcde"), make.failed("f", on=OLD))
     history.add(*(make.failed(case, on=NEW, message="`` @all \x1b]0;x") for case in "ab"))
-    history.add(make.outcome("c", on=NEW), make.outcome("f", on=NEW, fresh=True))
+    history.add(make.outcome("c", on=NEW), *make.confirmed(make.outcome("f", on=NEW)))
     history.add(make.failed("d", on=NEW, info=make.info(revision="second")))
     text = harness("diff", "1.5.1", "release")
     assert "6 cells: regressions 2, fixes 1, unchanged 1, edited 1, only before 1" in text

@@ -26,10 +26,8 @@ class Lab:
         self.nights += 1
         on = nightly(self.nights, lane)
         for case, message in cases.items():
-            if message is None:
-                self.history.add(outcome(case, on=on, fresh=fresh))
-            else:
-                self.history.add(failed(case, on=on, message=message, fresh=fresh))
+            run = outcome(case, on=on) if message is None else failed(case, on=on, message=message)
+            self.history.add(*factories.confirmed(run) if fresh else [run])
         return on
 
     def publish(self, **options):
@@ -139,7 +137,9 @@ def test_the_last_night_that_failed_decides_what_is_accepted(lab, tmp_path, vers
 
 def test_a_case_that_is_edited_to_pass_closes_nothing(lab):
     lab.opened()
-    lab.history.add(outcome(on=lab.night(), info=factories.info(revision="bent"), fresh=True))
+    lab.history.add(
+        *factories.confirmed(outcome(on=lab.night(), info=factories.info(revision="bent")))
+    )
     assert lab.publish() == ["open"]
 
 
@@ -266,7 +266,9 @@ def test_text_from_a_stack_stays_text_and_fits(lab, padding):
     cases = [f"{nasty}{number}" for number in range(300)]
     trouble = {"message": nasty + padding[:500], "traceback": frames, "operator": "aten.add"}
     lab.history.add(*(outcome(case, nasty, stacks[0], info=info) for case in cases))
-    lab.history.add(*(failed(c, nasty, stacks[1], info=info, fresh=True, **trouble) for c in cases))
+    lab.history.add(
+        *factories.confirmed(*(failed(c, nasty, stacks[1], info=info, **trouble) for c in cases))
+    )
     facts = {"kind": ChangeKind.REGRESSION, "before": stacks[0], "after": stacks[1]}
     lab.history.add_bisection(
         Bisection(
@@ -274,7 +276,9 @@ def test_text_from_a_stack_stays_text_and_fits(lab, padding):
         )
     )
     assert lab.publish() == ["open"]
-    lab.history.add(*(outcome(case, nasty, stacks[2], info=info, fresh=True) for case in cases))
+    lab.history.add(
+        *factories.confirmed(*(outcome(case, nasty, stacks[2], info=info) for case in cases))
+    )
     assert lab.publish() == ["closed"]
     (issue,) = lab.issues
     assert not set("@#\n") & set(issue["title"])

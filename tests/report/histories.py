@@ -66,7 +66,7 @@ def eventful():
     yield sized(NEW, 9000, {"aten.add": 1}, {"aten.gelu": 1})
     for case in ("conv[a]", "conv[b]"):
         yield make.outcome(case, "xnnpack", OLD)
-        yield fusion(case, NEW, fresh=True)
+        yield from make.confirmed(fusion(case, NEW))
     yield make.outcome("add", on=OLD)
     yield make.wrong("add", on=NEW)
     yield make.failed("mended", on=OLD, message="an old bug")

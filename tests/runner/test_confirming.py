@@ -21,7 +21,8 @@ def run_fresh_on_the_third_night(tmp_path, second_night_was_confirmed):
 
     with History.open(tmp_path / "results.db") as history:
         history.add(make.outcome(on=make.nightly(1)), tonight)
-        history.add(make.failed(on=make.nightly(2), fresh=second_night_was_confirmed))
+        second = make.failed(on=make.nightly(2))
+        history.add(*make.confirmed(second) if second_night_was_confirmed else [second])
         result = StackResult(tonight.stack, {tonight.cell: Result(tonight, Path())})
         confirm(SimpleNamespace(history=history, run=run), None, result)
     return asked == [tonight.cell]
