@@ -9,9 +9,12 @@ CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTROL = re.compile(rf"\x1b\[[\d;]*[A-Za-z]|{CONTROL_CHARACTER.pattern}")
 
 
+def plural(noun: str) -> str:
+    return noun + "es" if noun.endswith("x") else noun + "s"
+
+
 def counted(count: int, noun: str) -> str:
-    plural = noun + "es" if noun.endswith("x") else noun + "s"
-    return f"{count:,} {noun if count == 1 else plural}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
 def abridged(items: Sequence[_T], most: int, form: Callable[[_T], str] = str) -> list[str]:

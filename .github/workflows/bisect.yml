@@ -53,12 +53,12 @@ jobs:
           TO: ${{ inputs.to }}
           SCAN: ${{ inputs.scan || '' }}
       - if: always()
-        run: harness nightly pack "$RUNNER_TEMP/parcel/bisect.zip"
+        run: harness nightly pack "$RUNNER_TEMP/archive/bisect.zip"
       - if: always()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: bisect
-          path: ${{ runner.temp }}/parcel
+          path: ${{ runner.temp }}/archive
           overwrite: true
           retention-days: 7
 
@@ -76,6 +76,6 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: bisect
-          path: ${{ runner.temp }}/parcels
-      - run: harness nightly save "$RUNNER_TEMP/parcels" >> "$GITHUB_STEP_SUMMARY"
+          path: ${{ runner.temp }}/archives
+      - run: harness nightly save "$RUNNER_TEMP/archives" >> "$GITHUB_STEP_SUMMARY"
         env: *token

@@ -94,12 +94,12 @@ jobs:
           FLOW: ${{ matrix.job.macos && 'coreml' || '' }}
       - &pack
         if: always()
-        run: harness nightly pack "$RUNNER_TEMP/parcel/$ID.zip"
+        run: harness nightly pack "$RUNNER_TEMP/archive/$ID.zip"
       - if: always()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: run-${{ matrix.job.id }}
-          path: ${{ runner.temp }}/parcel
+          path: ${{ runner.temp }}/archive
           overwrite: true
           retention-days: 7
 
@@ -118,9 +118,9 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: run-*
-          path: ${{ runner.temp }}/parcels
+          path: ${{ runner.temp }}/archives
       - if: always()
-        run: harness nightly save "$RUNNER_TEMP/parcels" --expect "$JOBS" >> "$GITHUB_STEP_SUMMARY"
+        run: harness nightly save "$RUNNER_TEMP/archives" --expect "$JOBS" >> "$GITHUB_STEP_SUMMARY"
         env:
           GITHUB_TOKEN: ${{ github.token }}
           JOBS: ${{ needs.plan.outputs.jobs }}
@@ -150,7 +150,7 @@ jobs:
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: bisect-${{ matrix.lane }}
-          path: ${{ runner.temp }}/parcel
+          path: ${{ runner.temp }}/archive
           overwrite: true
           retention-days: 7
 
@@ -168,9 +168,9 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: bisect-*
-          path: ${{ runner.temp }}/parcels
+          path: ${{ runner.temp }}/archives
       - if: always()
-        run: harness nightly save "$RUNNER_TEMP/parcels" >> "$GITHUB_STEP_SUMMARY"
+        run: harness nightly save "$RUNNER_TEMP/archives" >> "$GITHUB_STEP_SUMMARY"
         env: *token
 
   publish:

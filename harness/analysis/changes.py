@@ -19,9 +19,16 @@ class ChangeKind(StrEnum):
     METRIC = "metric"
     FIX = "fix"
 
+    @property
+    def noun(self) -> str:
+        """What the terminal, the site and the issues call it."""
+        return {"different": "different failure", "metric": "worse metric"}.get(self, self.value)
+
 
 @dataclass(frozen=True)
 class Change:
+    """How one cell differs between two stacks."""
+
     kind: ChangeKind
     before: Outcome
     after: Outcome

@@ -16,8 +16,8 @@ from harness.records import Outcome, Stack
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Each cell is in one of `groups`, `unchanged` and `apart`."""
+class StackDiff:
+    """What differs between two stacks. Each cell is in one of `groups`, `unchanged` and `apart`."""
 
     before: Stack
     after: Stack
@@ -31,7 +31,7 @@ class Comparison:
 
 def compare(
     source: Source, before: Stack, after: Stack, thresholds: Thresholds = DEFAULT_THRESHOLDS
-) -> Comparison:
+) -> StackDiff:
     old, new = by_cell(source.outcomes(before)), by_cell(source.outcomes(after))
     changes, confirmed, unchanged = [], set(), []
     apart = defaultdict(list)
@@ -41,10 +41,11 @@ def compare(
             apart[pair].append(cell)
         elif found := change(pair[0].outcome, pair[1].outcome, thresholds):
             changes.append(found)
-            confirmed.update([cell] * pair[1].confirmed)
+            if pair[1].confirmed:
+                confirmed.add(cell)
         else:
             unchanged.append(cell)
-    return Comparison(
+    return StackDiff(
         before,
         after,
         (coverage(source.runs(before), len(old)), coverage(source.runs(after), len(new))),

@@ -10,7 +10,7 @@ from harness.records import Outcome, Run, Stack, Stage, Status
 Cell = tuple[str, str]  # case and flow
 
 
-class Row(Struct, frozen=True, gc=False):
+class LightRow(Struct, frozen=True, gc=False):
     cell: Cell
     status: Status
     stage: Stage
@@ -28,6 +28,6 @@ class Source(Protocol):
 
     def runs(self, stack: Stack | None = None) -> list[Run]: ...
 
-    def rows(self, stack: Stack) -> list[Row]: ...
+    def rows(self, stack: Stack) -> list[LightRow]: ...
 
     def outcomes(self, stack: Stack, *, cells: Iterable[Cell] | None = None) -> list[Outcome]: ...

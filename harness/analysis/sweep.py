@@ -9,8 +9,8 @@ from harness.analysis.coverage import coverage
 from harness.analysis.groups import group_changes
 from harness.analysis.lanes import predecessors
 from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds
-from harness.analysis.rows import Cell, Row, Source
-from harness.analysis.timeline import Night, Timeline
+from harness.analysis.rows import Cell, LightRow, Source
+from harness.analysis.timeline import LaneNight, Timeline
 from harness.analysis.tracks import Track
 from harness.analysis.verdicts import Verdict, by_cell, settle, settle_cells
 from harness.records import Lane, Outcome, Stack
@@ -41,7 +41,7 @@ class _Sweep:
         self._source = source
         self._thresholds = thresholds
 
-    def night(self, index: int) -> Night:
+    def night(self, index: int) -> LaneNight:
         stack = self.stacks[index]
         present, differing = self._skim(index, self._source.rows(stack))
         changes, confirmed = [], set()
@@ -52,13 +52,14 @@ class _Sweep:
                 found = change(track.basis.verdict.outcome, after.outcome, self._thresholds)
                 if found and not after.flaky:
                     changes.append((track.basis.last, found))
-                    confirmed.update([cell] * after.confirmed)
+                    if after.confirmed:
+                        confirmed.add(cell)
             verdict = settle(runs)
             track.extend(index, verdict)
             if runs[1:]:
                 track.measure(index, verdict.outcome, runs)
         verdicts = [track.spans[-1].verdict for track in present]
-        return Night(
+        return LaneNight(
             stack,
             coverage(self._source.runs(stack), len(present)),
             Counter([(verdict.outcome.flow, verdict.outcome.status) for verdict in verdicts]),
@@ -66,7 +67,7 @@ class _Sweep:
             sorted(verdict.outcome.cell for verdict in verdicts if verdict.flaky),
         )
 
-    def _skim(self, index: int, rows: list[Row]) -> tuple[list[Track], list[Cell]]:
+    def _skim(self, index: int, rows: list[LightRow]) -> tuple[list[Track], list[Cell]]:
         """The tracks of the cells that ran, and the cells that need a closer look."""
         present: list[Track] = []
         differing = []
@@ -107,5 +108,5 @@ class _Sweep:
 
 
 def _continuing(before: Outcome, runs: list[Outcome]) -> Verdict:
-    """An edited case is run again on the previous stack, which must not erase that night's news."""
+    """Prefers the runs from before an edit, so that a later edit does not erase the change."""
     return settle([run for run in runs if run.info.same_series(before.info)] or runs)

@@ -11,12 +11,12 @@ from harness.analysis.groups import ChangeGroup
 from harness.analysis.metrics import Thresholds
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep
-from harness.analysis.tracks import Span, Track
+from harness.analysis.tracks import ResultSpan, Track
 from harness.records import Failure, Lane, Outcome, Stack, Status
 
 
 @dataclass(frozen=True)
-class Night:
+class LaneNight:
     """One stack of a timeline, be it a nightly or a release."""
 
     stack: Stack
@@ -58,11 +58,13 @@ class FailureHistory:
 
 @dataclass(frozen=True)
 class Timeline:
+    """Every cell's results and changes along one lane, on one platform."""
+
     # None for the stacks that have no neighbours, between which no change is drawn.
     lane: Lane | None
     platform: str
     # Oldest first. The canary's begin with the release that the first canary is built on.
-    nights: list[Night]
+    nights: list[LaneNight]
     tracks: dict[Cell, Track]
     thresholds: Thresholds
 
@@ -92,7 +94,7 @@ class Timeline:
     @cached_property
     def failures(self) -> dict[str, FailureHistory]:
         """By fingerprint, the widest first. Flaky cells and faulty runs are left out."""
-        spans: dict[str, list[Span]] = defaultdict(list)
+        spans: dict[str, list[ResultSpan]] = defaultdict(list)
         for track in self.tracks.values():
             for span in track.spans:
                 if span.counts and (cause := fingerprint(span.verdict.outcome)):
@@ -106,7 +108,9 @@ class Timeline:
         found.sort(key=lambda one: (-len(one.failing), -len(one.cells), one.fingerprint))
         return {one.fingerprint: one for one in found}
 
-    def _history(self, cause: str, spans: list[Span], onsets: list[ChangeGroup]) -> FailureHistory:
+    def _history(
+        self, cause: str, spans: list[ResultSpan], onsets: list[ChangeGroup]
+    ) -> FailureHistory:
         latest = {span.verdict.outcome.cell: span for span in spans}
         newest = max(spans, key=lambda span: span.last)
         return FailureHistory(
@@ -120,8 +124,8 @@ class Timeline:
             all(self._is_resolved(cell, span) for cell, span in latest.items()),
         )
 
-    def _is_resolved(self, cell: Cell, failed: Span) -> bool:
-        def is_confirmed(span: Span) -> bool:
+    def _is_resolved(self, cell: Cell, failed: ResultSpan) -> bool:
+        def is_confirmed(span: ResultSpan) -> bool:
             # That an edited case passes shows no fix.
             unedited = span.verdict.outcome.info.same_series(failed.verdict.outcome.info)
             fresh = unedited and span.verdict.confirmed

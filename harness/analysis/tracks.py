@@ -15,7 +15,7 @@ from harness.records import Outcome, Stack
 
 
 @dataclass(slots=True)
-class Span:
+class ResultSpan:
     """Stacks, by index and inclusive, with one status, stage, fingerprint, size and delegation."""
 
     first: int
@@ -29,17 +29,19 @@ class Span:
 
 
 class Track:
+    """One cell's results on the stacks of a timeline."""
+
     __slots__ = ("basis", "cell", "mark", "max_error", "ran", "seconds", "spans")
 
     def __init__(self, cell: Cell, stacks: int) -> None:
         self.cell = cell
-        self.spans: list[Span] = []
+        self.spans: list[ResultSpan] = []
         # By stack. The numbers are NaN where unknown, as the time of a reused outcome is.
         self.ran = bytearray(stacks)
         self.seconds = array("f", [nan]) * stacks
         self.max_error = array("f", [nan]) * stacks
         # The last span that counts, which the next one is compared with.
-        self.basis: Span | None = None
+        self.basis: ResultSpan | None = None
         # Of the rows behind the last span.
         self.mark: Hashable = None
 
@@ -53,7 +55,7 @@ class Track:
         if self.spans and _alike(self.spans[-1].verdict, verdict):
             self.spans[-1].last, self.spans[-1].verdict = index, verdict
         else:
-            self.spans.append(Span(index, index, verdict))
+            self.spans.append(ResultSpan(index, index, verdict))
         if self.spans[-1].counts:
             self.basis = self.spans[-1]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analysis import Bisection, Change, ChangeKind, Thresholds, settle_cells
+from harness.analysis import Change, ChangeKind, Thresholds, settle_cells
 from harness.analysis.commands import selecting_flow
 from harness.analysis.sweep import timelines
 from harness.bisect.driver import SearchRange
@@ -67,12 +67,7 @@ def news(
         sorted(chosen, key=cost)[:_CELLS_PER_CAUSE]
         for group in groups
         if (chosen := [found for found in group.changes if selected(found.after)])
-        and not any(_explains(bisection, found) for bisection in done for found in chosen)
+        and not any(bisection.explains(found) for bisection in done for found in chosen)
     ]
     taken = [found for cause in causes[:most_causes] for found in cause]
     return NewRegressions(taken, len(causes[most_causes:]))
-
-
-def _explains(bisection: Bisection, found: Change) -> bool:
-    same_cell = (bisection.case, bisection.flow) == found.after.cell
-    return same_cell and bisection.ends_within(found.before.stack, found.after.stack)

@@ -6,21 +6,15 @@ from dataclasses import asdict
 from typing import Any
 
 from harness.analysis import Change, ChangeKind, cause_of, changed_packages, compare_links, explain
-from harness.analysis.comparison import Comparison
+from harness.analysis.comparison import StackDiff
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
 from harness.cli.stored import brief
 from harness.records import Stack
-from harness.text import abridged, code_span, counted
+from harness.text import abridged, code_span, counted, plural
 
 _LISTED = 8
-_TITLES = {
-    ChangeKind.REGRESSION: "Regressions",
-    ChangeKind.DIFFERENT: "Different failures",
-    ChangeKind.METRIC: "Worse metrics",
-    ChangeKind.FIX: "Fixes",
-}
 
 
 class Plain:
@@ -37,13 +31,14 @@ class Plain:
         """For anything that a case or a stack had a say in."""
         return text
 
-    def lines(self, found: Comparison) -> list[str]:
+    def lines(self, found: StackDiff) -> list[str]:
         names = " -> ".join(self.quote(stack.name) for stack in (found.before, found.after))
         platforms = " -> ".join(dict.fromkeys([found.before.platform, found.after.platform]))
         lines = [*self.heading(f"{names} ({self.quote(platforms)})")[1:], _totals(found)]
         gaps = map(self._gaps, (found.before, found.after), found.coverage)
         lines += self._section("Incomplete", (self.item(gap) for own in gaps for gap in own))
-        for kind, title in _TITLES.items():
+        for kind in ChangeKind:
+            title = plural(kind.noun).capitalize()
             groups = (group for group in found.groups if group.kind == kind)
             lines += self._section(title, (line for g in groups for line in self._group(g)))
         slower = [f"{self._cell(s.cell)}: {s.was:.1f} s -> {s.now:.1f} s" for s in found.slower]
@@ -113,15 +108,15 @@ class Markdown(Plain):
         return code_span(text)
 
 
-def _totals(found: Comparison) -> str:
-    kinds = Counter(_TITLES[g.kind].lower() for g in found.groups for _ in g.changes)
+def _totals(found: StackDiff) -> str:
+    kinds = Counter(plural(g.kind.noun) for g in found.groups for _ in g.changes)
     counts = {**kinds, "unchanged": len(found.unchanged)}
     counts |= {reason: len(cells) for reason, cells in found.apart.items()}
     parts = ", ".join(f"{name} {count:,}" for name, count in counts.items())
     return f"{counted(sum(counts.values()), 'cell')}: {parts}"
 
 
-def document(found: Comparison) -> dict[str, Any]:
+def document(found: StackDiff) -> dict[str, Any]:
     sides = dict(zip(("before", "after"), found.coverage, strict=True))
     return {
         "before": found.before.name,

@@ -13,7 +13,7 @@ from harness.cli.stored import open_history
 from harness.cli.text import show
 from harness.errors import ExitStatus, UsageError
 from harness.history import History
-from harness.nightly import loading, parcels, planning
+from harness.nightly import archives, loading, planning
 from harness.nightly.branch import DataBranch
 from harness.project import Project
 from harness.redaction import redact
@@ -39,9 +39,9 @@ def load(
     project = Project.find()
     source = DataBranch(project.root, branch)
     with History.open(db or project.database) as history:
-        loaded = loading.load(source, project.results, history, nights)
-    _tell([f"warning: {_line(refusal)}" for refusal in loaded.refusals])
-    _tell([f"Loaded {counted(loaded.outcomes, 'outcome')} from {branch}."])
+        outcomes, refusals = loading.load(source, project.results, history, nights)
+    _tell([f"warning: {_line(refusal)}" for refusal in refusals])
+    _tell([f"Loaded {counted(outcomes, 'outcome')} from {branch}."])
 
 
 @command.command()
@@ -71,16 +71,16 @@ def plan(
 
 @command.command()
 def pack(
-    parcel: Annotated[Path, Argument(metavar="FILE.zip", dir_okay=False)],
+    archive: Annotated[Path, Argument(metavar="FILE.zip", dir_okay=False)],
     db: options.Database = None,
 ) -> None:
-    """Put what was added to results/ since `load` into a parcel."""
-    if parcel.suffix != ".zip":
-        raise UsageError(f"a parcel's name ends in .zip, and {parcel} does not")
+    """Put what was added to results/ since `load` into an archive."""
+    if archive.suffix != ".zip":
+        raise UsageError(f"an archive's name ends in .zip, and {archive} does not")
     project = Project.find()
     with open_history(project, db) as history:
-        outcomes = parcels.pack(project.results, history, parcel)
-    _tell([f"Packed {counted(outcomes, 'outcome')} into {parcel}."])
+        outcomes = archives.pack(project.results, history, archive)
+    _tell([f"Packed {counted(outcomes, 'outcome')} into {archive}."])
 
 
 @command.command()
@@ -91,7 +91,7 @@ def save(
     ] = "",
     branch: Branch = _BRANCH,
 ) -> None:
-    """Add the parcels below DIR to the data branch, and print a summary in Markdown.
+    """Add the archives below DIR to the data branch, and print a summary in Markdown.
 
     Exit status: 3 if something was missing or refused. The rest is saved all the same.
     """
@@ -102,18 +102,18 @@ def save(
     target = DataBranch(Project.find().root, branch)
     found = sorted(file for file in folder.rglob("*.zip") if file.is_file())
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
-        delivery = parcels.Delivery(Path(scratch))
-        for parcel in found:
-            delivery.open(parcel)
-        added = target.add(delivery.files, f"Add the results of {counted(len(found), 'job')}")
+        reader = archives.ArchiveReader(Path(scratch))
+        for archive in found:
+            reader.open(archive)
+        added = target.add(reader.files, f"Add the results of {counted(len(found), 'job')}")
     problems = [
         ("No results", f"{job.stack}, shard {job.shard} on {'macOS' if job.macos else 'Linux'}")
         for job in jobs
-        if job.id not in delivery.reported
+        if job.id not in reader.reported
     ]
-    problems += [("Refused", refusal) for refusal in delivery.refusals]
+    problems += [("Refused", refusal) for refusal in reader.refusals]
     if not (found or jobs):
-        problems.append(("No parcel", str(folder)))
+        problems.append(("No archive", str(folder)))
     told = [f"{what}: {code_span(_line(text))}" for what, text in problems]
     lines = [f"- {line}" for line in abridged(told, _MOST_PROBLEMS)]
     show([f"Added {counted(added, 'file')} to {code_span(branch)}.", "", *lines])
@@ -121,7 +121,7 @@ def save(
 
 
 def _line(text: str) -> str:
-    """A runner obeys log lines that start with `::` or hold `##[`, so no parcel may write one."""
+    """A runner obeys log lines that start with `::` or hold `##[`, so no archive may write one."""
     return " ".join(text[:_LONGEST_PROBLEM].split()).replace("##[", "## [")
 
 

@@ -15,12 +15,12 @@ from harness.errors import UsageError
 from harness.github import GitHub
 from harness.project import Project, Table
 from harness.publish.causes import causes
-from harness.publish.steps import Action, Step, steps
 from harness.publish.tracker import Tracker
+from harness.publish.updates import IssueAction, IssueUpdate, updates
 from harness.records import Lane
 from harness.text import code_span
 
-_DONE = {Action.OPEN: "Opened", Action.CLOSE: "Closed", Action.REOPEN: "Reopened"}
+_DONE = {IssueAction.OPEN: "Opened", IssueAction.CLOSE: "Closed", IssueAction.REOPEN: "Reopened"}
 
 
 class PublishSettings(Table, frozen=True):
@@ -60,12 +60,12 @@ def command(
     tracker = Tracker(github, repository, settings.label)
     done = []
     cap = settings.max_new if max_new is None else max_new
-    for step in steps(found, bisections, tracker, cap):
-        number = (step.issue and step.issue.number) if dry_run else step.take(tracker)
-        show(_lines(step, f"{repository}#{number}" if number else "an issue", dry_run), err=json)
+    for update in updates(found, bisections, tracker, cap):
+        number = (update.issue and update.issue.number) if dry_run else update.take(tracker)
+        show(_lines(update, f"{repository}#{number}" if number else "an issue", dry_run), err=json)
         done.append(
-            {"action": step.action, "fingerprint": step.fingerprint, "issue": number}
-            | {"title": step.title, "text": step.text}
+            {"action": update.action, "fingerprint": update.fingerprint, "issue": number}
+            | {"title": update.title, "text": update.text}
         )
     if not done:
         show([f"No issue of {repository} needs a change."], err=json)
@@ -83,11 +83,11 @@ def _checked(repository: str | None) -> str:
     return repository
 
 
-def _lines(step: Step, issue: str, dry_run: bool) -> list[str]:
+def _lines(update: IssueUpdate, issue: str, dry_run: bool) -> list[str]:
     """Markdown, for a job's summary."""
-    what = code_span(f"{step.fingerprint} {step.title}".strip())
-    if step.action is Action.DEFER:
+    what = code_span(f"{update.fingerprint} {update.title}".strip())
+    if update.action is IssueAction.DEFER:
         return [f"- Over the cap, so left for the next run: {what}"]
     if dry_run:
-        return [f"- Would {step.action} {issue}: {what}", "", step.text]
-    return [f"- {_DONE[step.action]} {issue}: {what}"]
+        return [f"- Would {update.action} {issue}: {what}", "", update.text]
+    return [f"- {_DONE[update.action]} {issue}: {what}"]

@@ -10,7 +10,7 @@ from typer import Option
 from harness.cli import options
 from harness.cli.stored import open_history
 from harness.project import Project
-from harness.report import Report, files, summary, write_site
+from harness.report import ReportData, files, summary, write_site
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     """Render the history as a static site, and print the path of its front page."""
     project = Project.find()
     with open_history(project, db) as history:
-        report = Report(history, project)
+        report = ReportData(history, project)
     front = (out or project.reports).absolute() / "index.html"
     write_site(files(report), front.parent)
     if summary_file:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from harness.analysis import Verdict, explain, fingerprint, settle
-from harness.analysis.editions import Editions
+from harness.analysis.case_edits import CaseEdits
 from harness.analysis.rows import Cell
 from harness.cli import options
 from harness.cli.stored import Stacks, brief, open_history, stacks_named
@@ -42,16 +42,16 @@ def command(
         stacks = stacks_named(history, stack) if stack else history.stacks()
         # An edit may show only in a flow or on a stack that was not asked for.
         outcomes = history.outcomes(cells=_cells(case, [], stored))
-    editions = Editions(outcomes)
+    edits = CaseEdits(outcomes)
     outcomes = [outcome for outcome in outcomes if outcome.cell in cells]
     if not stack:
         outcomes = [one for one in outcomes if not is_mix(one.stack.name)] or outcomes
     if not (histories := _histories(outcomes, stacks)):
         raise UsageError(f"{case} has no outcome on {', '.join(stack or [])}")
     if json:
-        show_json({"outcomes": [_document(v, editions) for own in histories.values() for v in own]})
+        show_json({"outcomes": [_document(v, edits) for own in histories.values() for v in own]})
     else:
-        text = "\n".join([*_overview(histories, editions), *_failures(histories, editions)])
+        text = "\n".join([*_overview(histories, edits), *_failures(histories, edits)])
         show([text.removeprefix("\n")])
 
 
@@ -80,21 +80,19 @@ def _histories(outcomes: list[Outcome], stacks: list[Stack]) -> _Histories:
     return histories
 
 
-def _overview(histories: _Histories, editions: Editions) -> Iterator[str]:
+def _overview(histories: _Histories, edits: CaseEdits) -> Iterator[str]:
     for (cell, lane, platform), verdicts in histories.items():
         yield f"\n{' '.join(cell)} ({lane}, {platform})"
-        rows = list(_stretches(verdicts, editions, merge=lane != "other"))
+        rows = list(_stretches(verdicts, edits, merge=lane != "other"))
         width = max(len(names) for names, _ in rows)
         yield from (f"  {names:{width}}  {result}" for names, result in rows)
 
 
-def _stretches(
-    verdicts: list[Verdict], editions: Editions, merge: bool
-) -> Iterator[tuple[str, str]]:
+def _stretches(verdicts: list[Verdict], edits: CaseEdits, merge: bool) -> Iterator[tuple[str, str]]:
     rows: list[tuple[list[str], str]] = []
     last, last_result = verdicts[0].outcome, ""
     for verdict in verdicts:
-        outcome, outdated = verdict.outcome, editions.is_outdated(verdict.outcome)
+        outcome, outdated = verdict.outcome, edits.is_outdated(verdict.outcome)
         result = _result(verdict) + (_OUTDATED if outdated else "")
         edited = not outcome.info.same_series(last.info)
         if edited or result != last_result or not merge:
@@ -114,15 +112,15 @@ def _result(verdict: Verdict) -> str:
     return "  ".join(part for part in parts if isinstance(part, str))
 
 
-def _failures(histories: _Histories, editions: Editions) -> Iterator[str]:
+def _failures(histories: _Histories, edits: CaseEdits) -> Iterator[str]:
     latest: dict[Cell, Outcome] = {}
     failed = [v.outcome for own in histories.values() for v in own if v.outcome.failure]
-    for outcome in sorted(failed, key=lambda one: (not editions.is_outdated(one), one.stack.day)):
+    for outcome in sorted(failed, key=lambda one: (not edits.is_outdated(one), one.stack.day)):
         latest[outcome.cell] = outcome
     # Flows often share a failure, which is then shown once.
-    current_last = sorted(latest.values(), key=editions.is_outdated, reverse=True)
+    current_last = sorted(latest.values(), key=edits.is_outdated, reverse=True)
     for outcome in {fingerprint(outcome): outcome for outcome in current_last}.values():
-        yield from _in_full(outcome, editions.is_outdated(outcome))
+        yield from _in_full(outcome, edits.is_outdated(outcome))
 
 
 def _in_full(outcome: Outcome, outdated: bool) -> Iterator[str]:
@@ -146,7 +144,7 @@ def _in_full(outcome: Outcome, outdated: bool) -> Iterator[str]:
             yield f"\n  {title}\n{indent(text.strip(), '    ')}"
 
 
-def _document(verdict: Verdict, editions: Editions) -> dict[str, Any]:
+def _document(verdict: Verdict, edits: CaseEdits) -> dict[str, Any]:
     outcome = verdict.outcome
     return {
         "case": outcome.case,
@@ -155,7 +153,7 @@ def _document(verdict: Verdict, editions: Editions) -> dict[str, Any]:
         **brief(outcome),
         "flaky": verdict.flaky,
         "confirmed": verdict.confirmed,
-        "outdated": editions.is_outdated(outcome),
+        "outdated": edits.is_outdated(outcome),
         "metrics": outcome.metrics,
         "notes": outcome.notes,
         "failure": outcome.failure,

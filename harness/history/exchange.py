@@ -17,7 +17,7 @@ from harness.analysis import Bisection
 from harness.errors import UsageError
 from harness.files import replacing
 from harness.history.store import History
-from harness.history.writer import Writer
+from harness.history.writer import HistoryWriter
 from harness.records import CaseInfo, Failure, Outcome, Record, Run, Stack, Status
 
 VERSION = 1
@@ -81,7 +81,7 @@ _WITHOUT_FAILURE = frozenset({Status.PASSED, Status.LOWERED, Status.SKIPPED})
 
 
 @dataclass
-class Tally:
+class ImportCount:
     outcomes: int = 0
     new: int = 0
 
@@ -102,7 +102,7 @@ def export_history(
     return outcomes
 
 
-def import_history(history: History, file: Path) -> Tally:
+def import_history(history: History, file: Path) -> ImportCount:
     """Merge all of the file, or none of it."""
     try:
         with _open(file, "rb") as stream, history.writing(imported=True) as writer:
@@ -110,7 +110,7 @@ def import_history(history: History, file: Path) -> Tally:
             importer.read(iter(lambda: stream.readline(_LONGEST_LINE), b""))
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile, UsageError) as error:
         raise UsageError(f"{file} was not imported: {error}") from error
-    return Tally(importer.outcomes, writer.new_outcomes)
+    return ImportCount(importer.outcomes, writer.new_outcomes)
 
 
 def is_export(file: Path) -> bool:
@@ -177,7 +177,7 @@ class _Numbers:
 
 
 class _Importer:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: HistoryWriter) -> None:
         self.outcomes = 0
         self._writer = writer
         self._stacks: dict[str, Stack] = {}

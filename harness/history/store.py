@@ -13,12 +13,12 @@ from sqlalchemy import Connection, exists, func, select
 
 from harness.analysis.bisections import Bisection
 from harness.analysis.lanes import lane_rank, predecessors
-from harness.analysis.rows import Cell, Row
+from harness.analysis.rows import Cell, LightRow
 from harness.history import schema
 from harness.history.database import Database
 from harness.history.layout import from_microseconds, to_microseconds
 from harness.history.reader import STAGES, STATUSES, among, decode_seconds, fetch, outcomes_of
-from harness.history.writer import Ids, Writer
+from harness.history.writer import HistoryWriter, Ids
 from harness.records import Outcome, Run, Stack, Status
 
 # Several full nights, however many small runs lie between them.
@@ -29,7 +29,7 @@ _decode_stack = msgspec.json.Decoder(Stack).decode
 
 
 class History:
-    """Every method is one transaction. Processes may share the file; threads need one each."""
+    """The stored outcomes. Each method is one transaction; each thread needs its own History."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -51,11 +51,11 @@ class History:
         self.close()
 
     @contextmanager
-    def writing(self, imported: bool = False) -> Iterator[Writer]:
+    def writing(self, imported: bool = False) -> Iterator[HistoryWriter]:
         """Stores all that the writer is given, or nothing."""
         try:
             with self._database.writing() as connection:
-                writer = Writer(connection, self._ids, imported)
+                writer = HistoryWriter(connection, self._ids, imported)
                 yield writer
                 writer.flush()
         except BaseException:
@@ -167,7 +167,7 @@ class History:
             rows.sort(key=itemgetter(3, 2))
             return outcomes_of(connection, rows, stacks, self._cells)
 
-    def rows(self, stack: Stack) -> list[Row]:
+    def rows(self, stack: Stack) -> list[LightRow]:
         """One light row per outcome, several times cheaper to read. A cell's rows are adjacent."""
         table = schema.outcomes.c
         shown = ("cell_id", "status", "stage", "seconds", "max_error", "reused_from")
@@ -180,7 +180,7 @@ class History:
             rows = fetch(connection, query.order_by(table.stack_id, table.cell_id))
         cells = self._cells
         return [
-            Row(cells[r[0]], STATUSES[r[1]], STAGES[r[2]], r[3], r[4], r[5] is not None, r[6:])
+            LightRow(cells[r[0]], STATUSES[r[1]], STAGES[r[2]], r[3], r[4], r[5] is not None, r[6:])
             for r in rows
         ]
 

@@ -40,7 +40,7 @@ class Ids:
         self.characters = 0
 
 
-class Writer:
+class HistoryWriter:
     """Lives for one transaction, which must end with `flush`."""
 
     def __init__(self, connection: Connection, ids: Ids, imported: bool) -> None:

@@ -46,15 +46,17 @@ class Snapshot:
         entries = [f"100644 {b}\t{path}" for b, path in zip(blobs.split(), files, strict=True)]
         self._git("update-index", "--index-info", lines=entries)
         tree = self._git("write-tree", "--missing-ok")
-        return self._git("commit-tree", tree, "-m", message, *["-p", "HEAD"] * self._exists)
+        parent = ["-p", "HEAD"] if self._exists else []
+        return self._git("commit-tree", tree, "-m", message, *parent)
 
     def _git(self, *arguments: str, lines: Sequence[str] = ()) -> str:
         return _git(self.folder, *arguments, lines=lines)
 
 
 class DataBranch:
+    """The branch of a repository's `origin` that keeps the nightly job's history."""
+
     def __init__(self, root: Path, name: str) -> None:
-        """The branch `name` of the `origin` of the repository at `root`."""
         self.name = name
         self._reference = f"refs/heads/{name}"
         try:

@@ -1,6 +1,5 @@
 """Rebuilds results/ from the data branch."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import UsageError
@@ -10,18 +9,13 @@ from harness.history.exchange import import_history
 from harness.nightly import layout
 from harness.nightly.branch import DataBranch
 
-# In results/: the pins and programs that the branch has, and a parcel therefore leaves out.
+# In results/: the pins and programs that the branch has, and an archive therefore leaves out.
 _RECEIPT = "loaded.txt"
 
 
-@dataclass
-class Loaded:
-    outcomes: int = 0
-    refusals: list[str] = field(default_factory=list)
-
-
-def load(branch: DataBranch, results: Path, history: History, nights: int) -> Loaded:
-    loaded = Loaded()
+def load(branch: DataBranch, results: Path, history: History, nights: int) -> tuple[int, list[str]]:
+    """Gives the number of outcomes, and why any file was refused."""
+    outcomes, refusals = 0, []
     with branch.snapshot() as snapshot:
         folders = layout.recent_folders(snapshot.paths, nights)
         snapshot.check_out([*layout.MIRRORED, *folders])
@@ -32,11 +26,11 @@ def load(branch: DataBranch, results: Path, history: History, nights: int) -> Lo
         write_atomically(results / _RECEIPT, "\n".join(mirrored).encode())
         for file in [file for f in folders for file in sorted((snapshot.folder / f).iterdir())]:
             try:
-                loaded.outcomes += import_history(history, file).outcomes
+                outcomes += import_history(history, file).outcomes
             except UsageError as error:
                 # One bad file must not stop every night that follows.
-                loaded.refusals.append(str(error).replace(f"{snapshot.folder}/", ""))
-    return loaded
+                refusals.append(str(error).replace(f"{snapshot.folder}/", ""))
+    return outcomes, refusals
 
 
 def unsaved(results: Path) -> list[str]:

@@ -44,7 +44,7 @@ class Plan:
                 job
                 for number, name in enumerate(self.stacks, 1)
                 for macos, wanted in ((False, shards), (True, macos_shards))
-                # What is left of a stack that has run is the cases edited since.
+                # On a stack that has run, only new and edited cases are left.
                 for job in _jobs(number, name, macos, min(wanted, 1 if name in done else most))
             ]
             if len(jobs) <= _MOST_JOBS:

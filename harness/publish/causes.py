@@ -1,4 +1,4 @@
-"""Each fingerprint over all lanes and platforms, and whether it is news."""
+"""Each fingerprint over all lanes and platforms, and whether it needs an issue."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,13 +22,13 @@ class Cause:
         return all(history.resolved for _, history in self.sightings)
 
     @property
-    def witnesses(self) -> set[str]:
+    def origins(self) -> set[str]:
         onsets = (onset for _, history in self.sightings for onset in history.onsets)
-        return {witness(change) for onset in onsets for change in onset.changes}
+        return {origin(change) for onset in onsets for change in onset.changes}
 
 
-def witness(change: Change) -> str:
-    """Names a failure by where it came, which outlasts a new way of making fingerprints."""
+def origin(change: Change) -> str:
+    """The stack and cell where a failure began. It finds an issue if fingerprints change."""
     return digest(change.after.stack.key, change.after.cell)[:16]
 
 

@@ -8,6 +8,7 @@ from itertools import accumulate
 import msgspec
 
 from harness.analysis import Bisection, Change, Timeline, explain, fingerprint
+from harness.analysis.bisections import bisection_for
 from harness.analysis.rows import Cell
 from harness.analysis.timeline import FailureHistory
 from harness.bisect.findings import Answer, LocatedChange
@@ -74,13 +75,9 @@ def _passed_by(timeline: Timeline, history: FailureHistory) -> Stack:
 
 def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[LocatedChange]:
     """The cells of one boundary: one that was bisected, if there is any."""
-    located = {(b.after.key, (b.case, b.flow)): b for b in bisections}
-
-    def bisection(change: Change) -> Bisection | None:
-        return located.get((change.after.stack.key, change.after.cell))
-
-    lead = next(filter(bisection, cause.news), cause.news[0])
-    first = _finding(lead, bisection(lead))
+    bisection = bisection_for(cause.news, bisections)
+    lead = next(filter(bisection.explains, cause.news)) if bisection else cause.news[0]
+    first = _finding(lead, bisection)
     alike = [
         replace(first, change=change)
         for change in cause.news

@@ -12,22 +12,24 @@ _MARK = re.compile(r"<!-- export-harness v1 fingerprint=(\w+) witness=(\w+) left
 _WORKFLOW_USER = "github-actions[bot]"
 
 
-class Issue(msgspec.Struct, frozen=True):
+class TrackedIssue(msgspec.Struct, frozen=True):
     number: int
     fingerprint: str
-    witness: str
+    origin: str
     is_open: bool
     # The state in which the harness last left it. If that is not its state, a person changed it.
     left_open: bool
 
 
 class Tracker:
+    """Reads and writes the harness's issues on GitHub."""
+
     def __init__(self, github: GitHub, repository: str, label: str) -> None:
         self._github = github
         self._issues = f"/repos/{repository}/issues"
         self._label = label
 
-    def issues(self) -> list[Issue]:
+    def issues(self) -> list[TrackedIssue]:
         """Oldest first. Anyone can paste a mark, so only the label or the author vouches for it."""
         # By author too, since a label can be taken off, and is dropped without push access.
         filters = ({"labels": self._label}, {"creator": self._user()})
@@ -38,12 +40,12 @@ class Tracker:
             if "pull_request" not in entry
         }
         return [
-            Issue(number, mark[1], mark[2], entry["state"] == "open", mark[3] == "open")
+            TrackedIssue(number, mark[1], mark[2], entry["state"] == "open", mark[3] == "open")
             for number, entry in sorted(entries.items())
             if (mark := _MARK.search(entry.get("body") or ""))
         ]
 
-    def was_closed_by_harness(self, issue: Issue) -> bool:
+    def was_closed_by_harness(self, issue: TrackedIssue) -> bool:
         if issue.left_open:
             return False
         # A person may have reopened it and closed it again since.
@@ -51,15 +53,15 @@ class Tracker:
         closer = _login(entry.get("closed_by"))
         return closer == _login(entry["user"]) and entry.get("state_reason") in ("completed", None)
 
-    def open(self, fingerprint: str, witness: str, title: str, text: str) -> int:
-        body = f"{_mark(fingerprint, witness, 'open')}\n\n{text}"
+    def open(self, fingerprint: str, origin: str, title: str, text: str) -> int:
+        body = f"{_mark(fingerprint, origin, 'open')}\n\n{text}"
         fields = {"title": title, "body": body, "labels": [self._label]}
         return int(self._github.post(self._issues, fields)["number"])
 
-    def move(self, issue: Issue, state: str, comment: str) -> None:
+    def move(self, issue: TrackedIssue, state: str, comment: str) -> None:
         """The state and the mark change in one request, so that a fault cannot part them."""
         path = f"{self._issues}/{issue.number}"
-        mark = _mark(issue.fingerprint, issue.witness, state)
+        mark = _mark(issue.fingerprint, issue.origin, state)
         # Read anew, to keep what people have written in it.
         body = _MARK.sub(mark, self._github.get(path).get("body") or "", count=1)
         reason = "completed" if state == "closed" else "reopened"
@@ -76,8 +78,8 @@ class Tracker:
         return _WORKFLOW_USER
 
 
-def _mark(fingerprint: str, witness: str, left: str) -> str:
-    return f"<!-- export-harness v1 fingerprint={fingerprint} witness={witness} left={left} -->"
+def _mark(fingerprint: str, origin: str, left: str) -> str:
+    return f"<!-- export-harness v1 fingerprint={fingerprint} witness={origin} left={left} -->"
 
 
 def _login(user: Any) -> str:

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from harness.analysis import Verdict, metric_regressions
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep
-from harness.analysis.tracks import Span, Track
+from harness.analysis.tracks import ResultSpan, Track
 from harness.records import CaseInfo, Metrics, Outcome, Stack, Stage, Status
 from harness.report import words
 from harness.report.charts import Chart, Level, Series, chart
 from harness.report.marks import Mark, mark_of, stretches_run
-from harness.report.model import RECENT, LaneView, Report
+from harness.report.model import RECENT, LaneView, ReportData
 
 # Times are noisy, so a long lane's older ones are sampled.
 _OLDER_TIMES = 40
@@ -40,7 +40,7 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Step:
+class MetricMove:
     """A metric that got worse, or operators that moved."""
 
     flow: str
@@ -64,7 +64,7 @@ class CaseLane:
     latest: list[Latest]
     # By flow, newest first.
     stretches: dict[str, list[Stretch]]
-    steps: list[Step]
+    steps: list[MetricMove]
     charts: list[Chart]
 
 
@@ -76,7 +76,7 @@ class CasePage:
     lanes: list[CaseLane]
 
 
-def case_pages(report: Report) -> Iterator[CasePage]:
+def case_pages(report: ReportData) -> Iterator[CasePage]:
     slowdowns: dict[tuple[LaneView, Cell], list[TimingStep]] = defaultdict(list)
     for lane in report.lanes:
         for step in lane.timeline.timing_steps:
@@ -101,13 +101,17 @@ def delegated_share(metrics: Metrics) -> float | None:
 
 
 def _case_lane(
-    report: Report, lane: LaneView, tracks: list[Track], slower: list[TimingStep], cells: list[Cell]
+    report: ReportData,
+    lane: LaneView,
+    tracks: list[Track],
+    slower: list[TimingStep],
+    cells: list[Cell],
 ) -> CaseLane:
     stacks = lane.timeline.stacks
     steps = [step for track in tracks if lane.timeline.lane for step in _steps(report, lane, track)]
     for one in slower:
         text = f"slowed from {words.seconds(one.was)} to {words.seconds(one.now)}"
-        steps.append(Step(one.cell[1], stacks.index(one.after), one.after, "seconds", text))
+        steps.append(MetricMove(one.cell[1], stacks.index(one.after), one.after, "seconds", text))
     steps.sort(key=lambda step: -step.position)
     has_trend = lane.timeline.lane and any(track.ran.count(1) > 1 for track in tracks)
     styled = {cells.index(track.cell): track for track in tracks}
@@ -141,13 +145,13 @@ def _stretches(lane: LaneView, track: Track) -> list[Stretch]:
     return found[::-1]
 
 
-def _steps(report: Report, lane: LaneView, track: Track) -> Iterator[Step]:
+def _steps(report: ReportData, lane: LaneView, track: Track) -> Iterator[MetricMove]:
     stacks, flow = lane.timeline.stacks, track.cell[1]
     spans = [(span.first, span.verdict.outcome) for span in track.spans if span.counts]
     for (_, before), (position, after) in pairwise(spans):
         for worse in metric_regressions(before, after, report.thresholds):
             if not worse.operators:
-                yield Step(flow, position, stacks[position], worse.metric, worse.text)
+                yield MetricMove(flow, position, stacks[position], worse.metric, worse.text)
     # A program that gives a wrong result has operators too, and a move is often the reason.
     lowered = [
         (position, replace(outcome, status=Status.LOWERED))
@@ -155,15 +159,15 @@ def _steps(report: Report, lane: LaneView, track: Track) -> Iterator[Step]:
         if outcome.metrics.delegated or outcome.metrics.undelegated
     ]
     for (_, before), (position, after) in pairwise(lowered):
-        # What would leave the delegate if time ran backwards has joined it.
+        # With the two sides swapped, the same test finds the operators that joined.
         for verb, pair in (("left", (before, after)), ("joined", (after, before))):
             if moved := [name for one in metric_regressions(*pair) for name in one.operators]:
                 text = f"{', '.join(moved)} {verb} the delegate"
-                yield Step(flow, position, stacks[position], "delegated", text)
+                yield MetricMove(flow, position, stacks[position], "delegated", text)
 
 
 def _charts(
-    stacks: list[Stack], tracks: dict[int, Track], steps: list[Step]
+    stacks: list[Stack], tracks: dict[int, Track], steps: list[MetricMove]
 ) -> Iterator[Chart | None]:
     def series(metric: str, levels: Callable[[Track], list[Level]]) -> Iterator[Series]:
         for style, track in tracks.items():
@@ -183,7 +187,7 @@ def _charts(
     yield chart("Total time", stacks, series("seconds", _time_levels), words.seconds)
 
 
-def _marked(steps: list[Step], track: Track, metric: str, start: int = 0) -> dict[int, str]:
+def _marked(steps: list[MetricMove], track: Track, metric: str, start: int = 0) -> dict[int, str]:
     return {
         step.position - start: f"{step.stack.name}: {step.text}"
         for step in steps
@@ -192,7 +196,7 @@ def _marked(steps: list[Step], track: Track, metric: str, start: int = 0) -> dic
 
 
 def _span_levels(
-    parts: list[tuple[int, int, Span]], read: Callable[[Metrics], float | None]
+    parts: list[tuple[int, int, ResultSpan]], read: Callable[[Metrics], float | None]
 ) -> list[Level]:
     levels = ((first, last, read(span.verdict.outcome.metrics)) for first, last, span in parts)
     return [(first, last, value) for first, last, value in levels if value is not None]
@@ -216,7 +220,7 @@ def _time_levels(track: Track) -> list[Level]:
 
 
 def _stage_charts(
-    report: Report, stacks: list[Stack], tracks: list[Track], steps: list[Step]
+    report: ReportData, stacks: list[Stack], tracks: list[Track], steps: list[MetricMove]
 ) -> Iterator[Chart | None]:
     recent = stacks[-RECENT:]
     for track in tracks:

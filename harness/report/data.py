@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
-from harness.analysis import explain, reading
+from harness.analysis import ChangeKind, explain, reading
 from harness.analysis.changes import PROGRESS, got_past
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
@@ -12,15 +12,17 @@ from harness.analysis.verdicts import Verdict
 from harness.records import CaseInfo, Stage
 from harness.report.failures import FailurePage
 from harness.report.marks import Mark, mark_of, stretches_run
-from harness.report.model import Column, Report, stack_id
-from harness.report.news import News, headline
+from harness.report.model import Column, ReportData, stack_id
+from harness.report.news import StackNews, headline
 from harness.report.words import short_name, slug
 
 FORMAT = 1
 Document = dict[str, Any]
 
 
-def overview(report: Report, news: list[News], failures: dict[str, FailurePage]) -> Document:
+def overview(
+    report: ReportData, news: list[StackNews], failures: dict[str, FailurePage]
+) -> Document:
     return {
         "format": FORMAT,
         "title": report.settings.title,
@@ -31,7 +33,9 @@ def overview(report: Report, news: list[News], failures: dict[str, FailurePage])
                 "platform": latest.stack.platform,
                 "summary": latest.sentence,
                 "still_failing": _cells([outcome.cell for outcome in latest.still_failing]),
-                "stacks": [_stack(News(report, column)) for column in latest.column.lane.columns],
+                "stacks": [
+                    _stack(StackNews(report, column)) for column in latest.column.lane.columns
+                ],
             }
             for latest in news
         ],
@@ -52,7 +56,7 @@ def _cells(cells: list[Cell]) -> list[Document]:
     return [{"case": case, "flow": flow} for case, flow in cells]
 
 
-def _stack(news: News) -> Document:
+def _stack(news: StackNews) -> Document:
     return {
         "name": news.stack.name,
         "day": news.stack.day,
@@ -76,7 +80,7 @@ def _change(group: ChangeGroup) -> Document:
     }
 
 
-def grid(report: Report) -> Document:
+def grid(report: ReportData) -> Document:
     """Run-length coded, so that its size follows the changes rather than the stacks."""
     columns = list(report.columns.values())
     changes: dict[Cell, dict[int, str]] = defaultdict(dict)
@@ -89,12 +93,13 @@ def grid(report: Report) -> Document:
     return {
         "format": FORMAT,
         "stacks": [_column(report, column) for column in columns],
+        "kinds": {kind: kind.noun for kind in ChangeKind},
         "states": states.documents,
         "rows": rows,
     }
 
 
-def _column(report: Report, column: Column) -> Document:
+def _column(report: ReportData, column: Column) -> Document:
     stack = column.stack
     return {
         "id": stack_id(stack),
@@ -104,7 +109,7 @@ def _column(report: Report, column: Column) -> Document:
         "group": column.lane.name,
         "platform": stack.platform,
         "ran": bool(column.night.counts),
-        "gaps": News(report, column).gaps,
+        "gaps": StackNews(report, column).gaps,
     }
 
 
@@ -134,7 +139,7 @@ class _States:
         return self._numbers[mark, says]
 
 
-def _row(report: Report, cell: Cell, states: _States) -> Document:
+def _row(report: ReportData, cell: Cell, states: _States) -> Document:
     runs: list[list[int]] = []
     series: list[CaseInfo] = []
     tags: dict[str, None] = {}

@@ -9,7 +9,7 @@ from harness.analysis import ChangeKind, Explanation, KnownFailure, Verdict, exp
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
 from harness.records import Outcome, Stack
-from harness.report.model import LaneView, Report
+from harness.report.model import LaneView, ReportData
 
 
 @dataclass
@@ -60,7 +60,7 @@ class FailurePage:
             yield lane, stacks[min(s.first for s in own)], stacks[max(s.last for s in own)]
 
 
-def failure_pages(report: Report) -> dict[str, FailurePage]:
+def failure_pages(report: ReportData) -> dict[str, FailurePage]:
     """Open failures first, the widest first. Errors and flakes have a page too."""
     sightings = defaultdict(list)
     for lane in report.lanes:
@@ -90,7 +90,7 @@ def _sightings(lane: LaneView) -> Iterator[tuple[str, Sighting]]:
         yield from found.items()
 
 
-def _page(report: Report, cause: str, sightings: list[Sighting]) -> FailurePage:
+def _page(report: ReportData, cause: str, sightings: list[Sighting]) -> FailurePage:
     def stack_of(sighting: Sighting) -> Stack:
         return sighting.lane.timeline.stacks[sighting.last]
 

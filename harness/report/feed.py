@@ -8,9 +8,8 @@ from datetime import datetime
 from harness.analysis import cause_of
 from harness.digests import digest
 from harness.records import Stack
-from harness.report.model import Report, stack_id
-from harness.report.news import News, headline
-from harness.report.words import KINDS
+from harness.report.model import ReportData, stack_id
+from harness.report.news import StackNews, headline
 from harness.text import counted, listed
 
 _MOST_ENTRIES = 200
@@ -18,7 +17,7 @@ _MOST_CELLS = 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class FeedEntry:
     id: str
     updated: datetime
     title: str
@@ -30,13 +29,13 @@ def urn(*parts: object) -> str:
     return uuid.uuid5(uuid.NAMESPACE_URL, f"export-harness:{digest(*parts)}").urn
 
 
-def entries(report: Report) -> list[Entry]:
+def entries(report: ReportData) -> list[FeedEntry]:
     """Newest first. An id depends on the stack's name and the cause, and so outlives reruns."""
     found = {entry.id: entry for entry in (*_changes(report), *_breakages(report))}
     return sorted(found.values(), key=lambda e: (e.updated, e.id), reverse=True)[:_MOST_ENTRIES]
 
 
-def _changes(report: Report) -> Iterator[Entry]:
+def _changes(report: ReportData) -> Iterator[FeedEntry]:
     for column in report.columns.values():
         for group in column.night.groups:
             cells = listed(group.cells, _MOST_CELLS, " ".join)
@@ -44,12 +43,12 @@ def _changes(report: Report) -> Iterator[Entry]:
                 column.stack,
                 group.changes[0].group,
                 min(change.after.created for change in group.changes),
-                f"{KINDS[group.kind].capitalize()} in {column.stack.name}: {headline(group)}",
+                f"{group.kind.noun.capitalize()} in {column.stack.name}: {headline(group)}",
                 f"{counted(len(group.changes), 'cell')}, against {group.before.name}: {cells}",
             )
 
 
-def _breakages(report: Report) -> Iterator[Entry]:
+def _breakages(report: ReportData) -> Iterator[FeedEntry]:
     for lane in report.lanes:
         for breakage in lane.timeline.breakages:
             stack, good = breakage.stacks[0], breakage.last_good
@@ -62,12 +61,12 @@ def _breakages(report: Report) -> Iterator[Entry]:
             )
 
 
-def _entry(stack: Stack, cause: object, updated: datetime, title: str, text: str) -> Entry:
+def _entry(stack: Stack, cause: object, updated: datetime, title: str, text: str) -> FeedEntry:
     id_, path = urn(stack.name, stack.platform, cause), f"stack/{stack_id(stack)}.html"
-    return Entry(id_, updated, title, f"{text} ({stack.platform})", path)
+    return FeedEntry(id_, updated, title, f"{text} ({stack.platform})", path)
 
 
-def badge(news: list[News]) -> tuple[str, str]:
+def badge(news: list[StackNews]) -> tuple[str, str]:
     """Its words and its tone. Stacks outside a lane are experiments, and count only if alone."""
     news = [latest for latest in news if latest.stack.lane] or news
     if not news:

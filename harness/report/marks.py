@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from harness.analysis import Verdict, fingerprint
-from harness.analysis.tracks import Span, Track
+from harness.analysis.tracks import ResultSpan, Track
 from harness.records import Stage, Status
 
 FLAKY = "flaky"
@@ -53,7 +53,7 @@ def mark_of(verdict: Verdict) -> Mark:
     return _mark(FLAKY if verdict.flaky else outcome.status, outcome.stage, fingerprint(outcome))
 
 
-def stretches_run(track: Track, start: int = 0) -> Iterator[tuple[int, int, Span]]:
+def stretches_run(track: Track, start: int = 0) -> Iterator[tuple[int, int, ResultSpan]]:
     """The first and last index of each part of a span in which the cell missed no stack."""
     for span in track.spans:
         for match in _RAN.finditer(track.ran, max(start, span.first), span.last + 1):

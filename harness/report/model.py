@@ -11,18 +11,17 @@ from msgspec import Meta
 
 from harness.analysis import (
     Bisection,
-    ChangeKind,
     KnownFailure,
     ProjectFailures,
     Thresholds,
     Timeline,
     Verdict,
-    fingerprint,
     timelines,
 )
+from harness.analysis.bisections import bisection_for
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
-from harness.analysis.timeline import Night
+from harness.analysis.timeline import LaneNight
 from harness.history import History
 from harness.project import Project, Table
 from harness.records import Stack
@@ -33,7 +32,7 @@ from harness.stacks.names import is_mix
 RECENT = 14
 
 
-class Settings(Table, frozen=True):
+class ReportSettings(Table, frozen=True):
     """`[tool.harness.report]`."""
 
     title: Annotated[str, Meta(min_length=1)] = "export-harness"
@@ -69,7 +68,7 @@ class Column(NamedTuple):
     position: int
 
     @property
-    def night(self) -> Night:
+    def night(self) -> LaneNight:
         return self.lane.timeline.nights[self.position]
 
     @property
@@ -91,16 +90,18 @@ class Column(NamedTuple):
         return filter(None, found)
 
 
-class Report:
+class ReportData:
+    """The lanes, settings and bisections that the site and the summary show."""
+
     def __init__(self, history: History, project: Project) -> None:
-        self.settings = project.table("report", Settings)
+        self.settings = project.table("report", ReportSettings)
         self.thresholds = project.table("changes", Thresholds)
         self.rendered = datetime.now(UTC).replace(microsecond=0)
         stacks = history.stacks()
         real = [stack for stack in stacks if not is_mix(stack.name)]
         mixes = [stack for stack in stacks if is_mix(stack.name)]
         self.lanes = _lane_views(timelines(history, self.thresholds, real), "other stacks")
-        # No user has a mix, so these are in no lane, and count towards nothing.
+        # Only a bisect builds a mix, so mixes are listed apart and affect no status.
         self.mixes = _lane_views(timelines(history, self.thresholds, mixes), "bisect mixes")
         self.last_used = history.last_used()
         self.stage_seconds = {
@@ -147,27 +148,7 @@ class Report:
         return list({(b.case, b.flow, b.before.key, b.after.key): b for b in found}.values())
 
     def bisection_of(self, group: ChangeGroup) -> Bisection | None:
-        """A bisect that ended within the group's two stacks."""
-        within = [
-            found
-            for found in self.bisections(group.cells)
-            if found.kind == group.kind and found.ends_within(group.before, group.after)
-        ]
-        return max(within, key=lambda found: (bool(found.package), found.created), default=None)
-
-    def bisections_for(self, cause: str, cells: Iterable[Cell]) -> list[Bisection]:
-        """Those at which the failure with this fingerprint came or went."""
-
-        def has_it(bisection: Bisection, stack: Stack) -> bool:
-            column = self.columns_with_mixes.get(stack.key)
-            verdict = column.verdict((bisection.case, bisection.flow)) if column else None
-            return verdict is not None and fingerprint(verdict.outcome) == cause
-
-        return [
-            found
-            for found in self.bisections(cells)
-            if has_it(found, found.before if found.kind == ChangeKind.FIX else found.after)
-        ]
+        return bisection_for(group.changes, self.bisections(group.cells))
 
 
 def stack_id(stack: Stack) -> str:
@@ -178,7 +159,7 @@ def _lane_views(found: list[Timeline], laneless: str) -> list[LaneView]:
     several = len({timeline.platform for timeline in found}) > 1
     views = []
     for timeline in found:
-        name = f"{timeline.lane or laneless}{f' on {timeline.platform}' * several}"
+        name = (timeline.lane or laneless) + (f" on {timeline.platform}" if several else "")
         borrowed = sum(stack.lane != timeline.lane for stack in timeline.stacks)
         views.append(LaneView(timeline, name, range(borrowed, len(timeline.stacks))))
     return views

@@ -7,13 +7,13 @@ from functools import cached_property
 from harness.analysis import ChangeKind, Reading, cause_of, explain, fingerprint, reading
 from harness.analysis.groups import ChangeGroup
 from harness.records import Outcome, Stack, Status
-from harness.report.model import Column, Report
+from harness.report.model import Column, ReportData
 from harness.report.rates import judged
 from harness.text import counted
 
 
 @dataclass(frozen=True)
-class Standing:
+class StandingFailure:
     """A failure that the stack did not bring."""
 
     outcomes: list[Outcome]
@@ -23,8 +23,10 @@ class Standing:
     regressed: bool
 
 
-class News:
-    def __init__(self, report: Report, column: Column) -> None:
+class StackNews:
+    """What one stack brought to its lane."""
+
+    def __init__(self, report: ReportData, column: Column) -> None:
         self.column = column
         self.night = column.night
         self.stack = column.stack
@@ -45,7 +47,7 @@ class News:
             return ["it cannot be imported"]
         found = []
         if missing := coverage.missing_shards:
-            shards = f"shard{'s' * (len(missing) > 1)} {', '.join(map(str, missing))}"
+            shards = f"{'shards' if missing[1:] else 'shard'} {', '.join(map(str, missing))}"
             found.append(f"{shards} of {coverage.shards} never ran")
         if coverage.missing_cells:
             found.append(f"{counted(coverage.missing_cells, 'planned cell')} did not finish")
@@ -83,7 +85,7 @@ class News:
         return [outcome for outcome in self._unchanged if outcome.status.is_failure]
 
     @cached_property
-    def standing(self) -> list[Standing]:
+    def standing(self) -> list[StandingFailure]:
         """Unaccepted failures first, then those that once worked, then the widest."""
         by_cause: dict[str, list[Outcome]] = {}
         for outcome in self.still_failing:
@@ -96,12 +98,12 @@ class News:
     def _is_accepted(self, outcome: Outcome) -> bool:
         return self._report.accepting(outcome, self.stack) is not None
 
-    def _standing(self, outcomes: list[Outcome]) -> Standing:
+    def _standing(self, outcomes: list[Outcome]) -> StandingFailure:
         timeline = self.column.lane.timeline
         onsets = [self._onset(outcome) for outcome in outcomes]
         first, regressed = min(onsets)[0], any(worked for _, worked in onsets)
         accepted = sum(map(self._is_accepted, outcomes))
-        return Standing(outcomes, accepted, timeline.stacks[first], regressed)
+        return StandingFailure(outcomes, accepted, timeline.stacks[first], regressed)
 
     def _onset(self, outcome: Outcome) -> tuple[int, bool]:
         first, cause = self.column.position, fingerprint(outcome)
@@ -126,32 +128,31 @@ class News:
             for outcome in self.still_failing:
                 (first if self._onset(outcome)[0] == self.column.position else old).append(outcome)
             parts = [*self._changes(), self._tally(old, "still failing")]
-            parts += [self._tally(first, "failing with no earlier result")] * bool(first)
+            if first:
+                parts.append(self._tally(first, "failing with no earlier result"))
             text = f"{', '.join(parts)}, of {ran}."
         else:
             failing = self._tally(self.still_failing, "failing")
             text = f"{failing}, of {ran}; no earlier stack to compare with."
-        apart = [counted(len(self.errors), "error")] * bool(self.errors)
-        apart += [f"{len(self.night.flaky):,} flaky"] * bool(self.night.flaky)
-        text += f" Apart from those: {' and '.join(apart)}." * bool(apart)
-        text += f" Incomplete: {'; '.join(self.gaps)}." * bool(self.gaps)
+        apart = [counted(len(self.errors), "error")] if self.errors else []
+        apart += [f"{len(self.night.flaky):,} flaky"] if self.night.flaky else []
+        text += f" Apart from those: {' and '.join(apart)}." if apart else ""
+        text += f" Incomplete: {'; '.join(self.gaps)}." if self.gaps else ""
         return text[0].upper() + text[1:]
 
     def _tally(self, outcomes: list[Outcome], words: str) -> str:
         accepted = sum(map(self._is_accepted, outcomes))
         share = "all" if accepted == len(outcomes) else f"{accepted:,}"
-        return f"{len(outcomes):,} {words}" + f" ({share} accepted)" * (accepted > 0)
+        return f"{len(outcomes):,} {words}" + (f" ({share} accepted)" if accepted else "")
 
     def _changes(self) -> list[str]:
         regressed = self.changed[ChangeKind.REGRESSION]
         causes = sum(group.kind == ChangeKind.REGRESSION for group in self.new)
         parts = [f"{regressed:,} newly failing" if regressed else "nothing newly failing"]
-        parts[0] += f" ({counted(causes, 'cause')})" * (regressed > 1)
-        for kind, words in (
-            (ChangeKind.DIFFERENT, "failing differently"),
-            (ChangeKind.METRIC, "with worse metrics"),
-        ):
-            parts += [f"{self.changed[kind]:,} {words}"] * bool(self.changed[kind])
+        if regressed > 1:
+            parts[0] += f" ({counted(causes, 'cause')})"
+        others = (ChangeKind.DIFFERENT, ChangeKind.METRIC)
+        parts += [counted(self.changed[kind], kind.noun) for kind in others if self.changed[kind]]
         return [*parts, f"{self.changed[ChangeKind.FIX]:,} fixed"]
 
     @property

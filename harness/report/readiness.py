@@ -8,14 +8,14 @@ from harness.analysis import ChangeKind, change
 from harness.analysis.groups import ChangeGroup, group_changes
 from harness.analysis.lanes import public_version
 from harness.records import Lane
-from harness.report.model import Column, LaneView, Report
-from harness.report.news import News
+from harness.report.model import Column, LaneView, ReportData
+from harness.report.news import StackNews
 
 _FURTHEST_BACK = 30
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TorchCandidate:
     """A stack with a newer torch, against one with the torch that is pinned."""
 
     column: Column
@@ -34,21 +34,21 @@ class Candidate:
 @dataclass(frozen=True)
 class Readiness:
     lane: LaneView
-    ready: Candidate | None
+    ready: TorchCandidate | None
     # The later ones, newest first.
-    blocked: list[Candidate]
+    blocked: list[TorchCandidate]
 
     @property
-    def alike(self) -> list[list[Candidate]]:
+    def alike(self) -> list[list[TorchCandidate]]:
         """`blocked`, with neighbours that are blocked for the same reasons together."""
 
-        def reasons(candidate: Candidate) -> object:
+        def reasons(candidate: TorchCandidate) -> object:
             return candidate.gaps, {(g.fingerprint, len(g.changes)) for g in candidate.blockers}
 
         return [list(same) for _, same in groupby(self.blocked, reasons)]
 
 
-def readiness(report: Report) -> Iterator[Readiness]:
+def readiness(report: ReportData) -> Iterator[Readiness]:
     for lane in report.lanes:
         if lane.timeline.lane not in (Lane.CANARY, Lane.NIGHTLY):
             continue
@@ -64,7 +64,7 @@ def readiness(report: Report) -> Iterator[Readiness]:
             yield Readiness(lane, ready, blocked)
 
 
-def _baseline(report: Report, column: Column) -> Column | None:
+def _baseline(report: ReportData, column: Column) -> Column | None:
     """The same executorch on its own torch; else the newest release; else the lane's start."""
     stack = column.stack
     pinned = [
@@ -81,7 +81,7 @@ def _baseline(report: Report, column: Column) -> Column | None:
     return next(reversed(same or releases or earlier[:1]), None)
 
 
-def _judge(report: Report, column: Column, baseline: Column) -> Candidate:
+def _judge(report: ReportData, column: Column, baseline: Column) -> TorchCandidate:
     regressions, compared, untested = [], 0, 0
     for before in baseline.verdicts():
         if not before.counts:
@@ -94,5 +94,7 @@ def _judge(report: Report, column: Column, baseline: Column) -> Candidate:
         found = change(before.outcome, after.outcome) if after.outcome.failure else None
         if found and found.kind == ChangeKind.REGRESSION:
             regressions.append(found)
-    gaps = News(report, column).gaps or ["no cell can be compared"] * (not compared)
-    return Candidate(column, baseline, group_changes(regressions, ()), gaps, compared, untested)
+    gaps = StackNews(report, column).gaps or ([] if compared else ["no cell can be compared"])
+    return TorchCandidate(
+        column, baseline, group_changes(regressions, ()), gaps, compared, untested
+    )

@@ -8,7 +8,7 @@ from operator import contains
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from harness.analysis import changed_packages, compare_links, explain, fingerprint
+from harness.analysis import ChangeKind, changed_packages, compare_links, explain, fingerprint
 from harness.analysis.groups import ranked
 from harness.analysis.rows import Cell
 from harness.packages import REPOSITORIES
@@ -16,7 +16,7 @@ from harness.records import Stack
 from harness.report import words
 from harness.report.cases import delegated_share
 from harness.report.marks import SYMBOLS, Mark, mark_of
-from harness.report.model import Column, Report, stack_id
+from harness.report.model import Column, ReportData, stack_id
 from harness.report.news import headline
 from harness.report.rates import judged
 from harness.report.tracebacks import passages
@@ -38,7 +38,7 @@ def _with_code(text: str) -> Markup:
 
 
 class Renderer:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ReportData) -> None:
         self._report = report
         # Links are relative, so there is one for pages at the top and one for those in folders.
         self._environments = {root: self._environment(root) for root in ("", "../")}
@@ -71,14 +71,14 @@ class Renderer:
             return f"{root}stack/{stack_id(stack)}.html"
 
         environment.filters |= {function.__name__: function for function in _FILTERS}
-        environment.filters["with_code"] = _with_code
+        environment.filters |= {"with_code": _with_code, "bisection_of": self._report.bisection_of}
         environment.tests["contains"] = contains
         environment.globals |= {
             "root": root,
             "report": self._report,
             "table_cells": table_cells,
             "stack_url": stack_url,
-            "KINDS": words.KINDS,
+            "KINDS": ChangeKind,
             "SYMBOLS": SYMBOLS,
             "UNDER_TEST": REPOSITORIES,
         }

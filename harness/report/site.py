@@ -10,8 +10,8 @@ from harness.digests import digest
 from harness.report import data, feed, support
 from harness.report.cases import case_pages
 from harness.report.failures import failure_pages
-from harness.report.model import Report, stack_id
-from harness.report.news import News
+from harness.report.model import ReportData, stack_id
+from harness.report.news import StackNews
 from harness.report.rates import rates
 from harness.report.readiness import readiness
 from harness.report.rendering import Renderer
@@ -26,9 +26,9 @@ _NOT_XML = re.compile(b"\xef\xbf[\xbe\xbf]")
 File = tuple[str, bytes]
 
 
-def files(report: Report) -> Iterator[File]:
+def files(report: ReportData) -> Iterator[File]:
     """Relative names and contents. The front page is last, so that its links never dangle."""
-    news = [News(report, lane.newest) for lane in report.lanes]
+    news = [StackNews(report, lane.newest) for lane in report.lanes]
     failures = failure_pages(report)
     columns = support.support_columns(report)
     operators, old_files = support.operator_tables(columns), support.old_file_tables(columns)
@@ -49,7 +49,7 @@ def files(report: Report) -> Iterator[File]:
         )
     for cause, failure in failures.items():
         yield page(f"failure/{cause}.html", "failure.html", page=failure)
-    stacks = {key: News(report, column) for key, column in report.columns_with_mixes.items()}
+    stacks = {key: StackNews(report, column) for key, column in report.columns_with_mixes.items()}
     for own in stacks.values():
         yield page(f"stack/{stack_id(own.stack)}.html", "stack.html", news=own)
     for flow in operators:

@@ -8,13 +8,13 @@ from packaging.version import Version
 from harness.analysis import Verdict, fingerprint, signature
 from harness.analysis.old_files import OUTSIDE_PROMISE, parse_flow
 from harness.records import Lane, Outcome, Status
-from harness.report.model import Column, Report
+from harness.report.model import Column, ReportData
 
 _MOST_RELEASES = 20
 
 
 @dataclass
-class Tally:
+class SupportCount:
     """The cells of one stack that tell something about one operator, or one release's files."""
 
     statuses: Counter[Status] = field(default_factory=Counter)
@@ -36,10 +36,10 @@ class Tally:
 
 
 # Flow -> row -> the stack's key -> its tally.
-Tables = dict[str, dict[str, dict[str, Tally]]]
+Tables = dict[str, dict[str, dict[str, SupportCount]]]
 
 
-def support_columns(report: Report) -> list[list[Column]]:
+def support_columns(report: ReportData) -> list[list[Column]]:
     """The releases, and the newest stack with results of each other lane."""
     groups = []
     for lane in report.lanes:
@@ -81,7 +81,7 @@ def old_file_tables(groups: list[list[Column]]) -> Tables:
 
 
 def _tables() -> Tables:
-    return defaultdict(lambda: defaultdict(lambda: defaultdict(Tally)))
+    return defaultdict(lambda: defaultdict(lambda: defaultdict(SupportCount)))
 
 
 def _judged(groups: list[list[Column]]) -> list[tuple[str, Outcome]]:

@@ -3,19 +3,12 @@
 import re
 from functools import cache
 
-from harness.analysis import ChangeKind
 from harness.analysis.commands import command_for
 from harness.digests import digest
 from harness.records import Lane, Outcome, Stack
 from harness.redaction import redact
 from harness.text import without_controls
 
-KINDS = {
-    ChangeKind.REGRESSION: "regression",
-    ChangeKind.DIFFERENT: "different failure",
-    ChangeKind.METRIC: "worse metric",
-    ChangeKind.FIX: "fix",
-}
 _ISSUE = re.compile(r"([\w.-]+/[\w.-]+)#(\d+)")
 
 

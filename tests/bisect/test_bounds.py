@@ -12,7 +12,7 @@ from harness.bisect.news import news
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Lane
-from harness.report import Report, files
+from harness.report import ReportData, files
 from harness.runner.selection import Selection
 from harness.stacks import Pin, Stacks
 from tests import factories as make
@@ -102,4 +102,4 @@ def test_two_stacks_in_no_lane_are_enough_to_name_the_package(lane, history, tmp
     newer = bench.mix(*bench.pins, ["numpy", "torch"])
     answer = Bisector(Lab(bench), SearchRange([bench.pins[0], newer]), Thresholds(), print).bisect()
     assert [(f.after.name, f.blame.package) for f in answer.findings] == [(newer.name, "torch")]
-    assert "index.html" in dict(files(Report(history, Project.find(tmp_path))))
+    assert "index.html" in dict(files(ReportData(history, Project.find(tmp_path))))

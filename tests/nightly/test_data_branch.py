@@ -9,7 +9,7 @@ import typer
 from harness.cli import nightly as cli
 from harness.errors import IncompleteError, UsageError
 from harness.history import History
-from harness.nightly import parcels
+from harness.nightly import archives
 from harness.nightly.branch import DataBranch, Snapshot
 from tests.factories import failed, nightly, outcome, run, stack
 from tests.rehearsal.remote import git, make_remote
@@ -21,14 +21,14 @@ CALLS = PROGRAM.replace(".pte", ".calls")
 
 class Team:
     def __init__(self, folder):
-        self.folder, self.parcels = folder, folder / "parcels"
-        self.parcels.mkdir()
+        self.folder, self.archives = folder, folder / "archives"
+        self.archives.mkdir()
         (folder / "main").mkdir()
         (folder / "main/pyproject.toml").write_text("")
         self.remote = make_remote(folder / "remote.git", folder / "main")
 
     def job(self, name, *outcomes, files=(), load=False):
-        """Leaves its parcel among the others."""
+        """Leaves its archive among the others."""
         root = self.checkout(name)
         with chdir(root):
             if load:
@@ -39,8 +39,8 @@ class Team:
             for path, content in dict(files).items():
                 (root / "results" / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / "results" / path).write_bytes(content)
-            cli.pack(self.parcels / f"{name}.zip")
-        return self.parcels / f"{name}.zip"
+            cli.pack(self.archives / f"{name}.zip")
+        return self.archives / f"{name}.zip"
 
     def checkout(self, name):
         git(self.folder, "clone", "--quiet", "--single-branch", self.remote, name)
@@ -48,7 +48,7 @@ class Team:
 
     def save(self, **options):
         with chdir(self.folder / "main"), pytest.raises(typer.Exit) as ended:
-            cli.save(self.parcels, **options)
+            cli.save(self.archives, **options)
         return ended.value.exit_code
 
     def loaded(self, **options):
@@ -72,9 +72,9 @@ def test_outcomes_pins_and_programs_travel_and_are_added_once(team):
     team.job("one", first, files=files, load=True)
     assert team.save() == team.save() == 0
     assert git(team.remote, "rev-list", "--count", "harness-data") == "1\n"
-    with zipfile.ZipFile(team.job("two", second, load=True)) as parcel:
-        assert parcel.namelist() == ["outcomes.jsonl"]
-        assert first.id.encode() not in parcel.read("outcomes.jsonl")
+    with zipfile.ZipFile(team.job("two", second, load=True)) as archive:
+        assert archive.namelist() == ["outcomes.jsonl"]
+        assert first.id.encode() not in archive.read("outcomes.jsonl")
     assert team.save() == 0
     assert team.loaded() == [first, second]
     assert {path: (team.folder / "main/results" / path).read_bytes() for path in files} == files
@@ -111,13 +111,13 @@ def test_only_recent_nights_are_fetched_but_every_release(team):
         assert objects.count("?") == 4
 
 
-def test_lost_and_damaged_parcels_are_listed_and_the_rest_is_saved(team, capsys):
+def test_lost_and_damaged_archives_are_listed_and_the_rest_is_saved(team, capsys):
     good = outcome(on=nightly(1))
     content = team.job("good", good).read_bytes()
     for name, damaged in {"head": content[:-40], "tail": content[40:], "empty": b""}.items():
-        (team.parcels / f"{name}.zip").write_bytes(damaged)
-    with zipfile.ZipFile(team.parcels / "cut.zip", "w") as parcel:
-        parcel.writestr("outcomes.jsonl", '{"type":"export-harness-history","version":1}\n')
+        (team.archives / f"{name}.zip").write_bytes(damaged)
+    with zipfile.ZipFile(team.archives / "cut.zip", "w") as archive:
+        archive.writestr("outcomes.jsonl", '{"type":"export-harness-history","version":1}\n')
     ids = ("good", "cut", "lost")
     jobs = [
         {"id": i, "stack": "S", "shard": f"{n}/3", "macos": False} for n, i in enumerate(ids, 1)
@@ -147,9 +147,9 @@ def test_a_parcel_adds_only_what_belongs_on_the_branch(team, capsys):
         "pins/locks/p-py3/nightly%3Ax/1.json": json.dumps(lock | {"name": "nightly:x"}),
         "programs/1.x.y/net.pte": "x",
     }
-    with zipfile.ZipFile(team.job("one", outcome(on=stack("1.6.0", name="../.."))), "a") as parcel:
+    with zipfile.ZipFile(team.job("one", outcome(on=stack("1.6.0", name="../.."))), "a") as archive:
         for path, content in unwanted.items():
-            parcel.writestr(path, content)
+            archive.writestr(path, content)
     assert team.save() == 3
     summary = capsys.readouterr().out
     assert summary.count("\n- Refused") == len(unwanted)
@@ -159,8 +159,8 @@ def test_a_parcel_adds_only_what_belongs_on_the_branch(team, capsys):
 
 
 def test_sizes_are_bounded(team, monkeypatch, capsys):
-    monkeypatch.setattr(parcels, "_LARGEST_PARCEL", 100_000)
-    monkeypatch.setattr(parcels, "_LARGEST_FILE", 10_000)
+    monkeypatch.setattr(archives, "_LARGEST_ARCHIVE", 100_000)
+    monkeypatch.setattr(archives, "_LARGEST_FILE", 10_000)
     wordy = failed(on=nightly(1), log="x" * 20_000)
     team.job("wordy", wordy, files={PROGRAM: b"x" * 20_000, CALLS: b"of no use alone"})
     team.job("swollen", failed(on=nightly(2), log="x" * 200_000))
@@ -182,7 +182,7 @@ def test_a_file_that_contradicts_another_does_not_stop_loading(team, capsys):
 def test_another_branch_or_an_absent_remote_is_no_empty_history(team):
     team.job("one", outcome())
     with chdir(team.folder / "main"), pytest.raises(UsageError, match="not a data branch"):
-        cli.save(team.parcels, branch="main")
+        cli.save(team.archives, branch="main")
     team.remote.rename(team.folder / "gone.git")
     with pytest.raises(IncompleteError, match="ls-remote"):
         team.loaded()

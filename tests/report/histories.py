@@ -8,7 +8,7 @@ from harness.analysis import Bisection, ChangeKind
 from harness.history import History
 from harness.project import Project
 from harness.records import Failure, Lane, Metrics, Run, Stage, Status
-from harness.report import Report, files, write_site
+from harness.report import ReportData, files, write_site
 from tests import factories as make
 
 HOSTILE = "../</script><img src=x onerror=alert(1)>]]>&amp;`@team`\"'\x00\x1b[31m\ufffe"
@@ -133,7 +133,7 @@ def store(database, records):
 def read(root, records):
     """The report of a project in `root`, after `records` have been added to its history."""
     with History.open(store(root / "results" / "results.db", records)) as history:
-        return Report(history, Project.find(root))
+        return ReportData(history, Project.find(root))
 
 
 def render(root, records):

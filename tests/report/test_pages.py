@@ -11,7 +11,7 @@ from harness.report import words
 from harness.report.cases import case_pages
 from harness.report.charts import Series, chart
 from harness.report.feed import badge, entries
-from harness.report.news import News
+from harness.report.news import StackNews
 from harness.report.readiness import readiness
 from harness.report.summary import summary
 from harness.report.tracebacks import passages
@@ -32,7 +32,7 @@ def assert_links_hold(site):
 
 
 def latest(report):
-    return [News(report, lane.newest) for lane in report.lanes]
+    return [StackNews(report, lane.newest) for lane in report.lanes]
 
 
 def test_no_link_dangles(site):
@@ -65,7 +65,7 @@ def test_a_remedy_shows_code_as_code(tmp_path):
 def test_the_front_page_has_a_sentence_for_each_lane(site):
     text = Page(site / "index.html").text
     assert (
-        "4 newly failing (3 causes), 1 failing differently, 1 with worse metrics, 1 fixed,"
+        "4 newly failing (3 causes), 1 different failure, 1 worse metric, 1 fixed,"
         " 1 still failing (all accepted), 2 failing with no earlier result (1 accepted),"
         " of 15 cells. Apart from those: 1 error and 1 flaky. Incomplete: shard 2 of 2 never ran."
     ) in text

@@ -1,10 +1,9 @@
 // Draws data/grid.js. The form is the only state, and the URL mirrors it. Runs after site.js.
 "use strict";
 
-const { stacks, states, rows } = window.GRID;
+const { stacks, states, rows, kinds: KINDS } = window.GRID;
 const WIDTH = 14;
 const PAGE = 150;
-const KINDS = { regression: "regression", different: "different failure", metric: "worse metric", fix: "fix" };
 const form = document.getElementById("filters");
 const table = document.getElementById("results");
 const more = document.getElementById("more");

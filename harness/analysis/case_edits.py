@@ -9,8 +9,8 @@ from harness.analysis.verdicts import by_cell, recency
 from harness.records import CaseInfo, Outcome
 
 
-class Editions:
-    """Made from all the outcomes of one case, on every stack and in every flow."""
+class CaseEdits:
+    """Tells which of a case's outcomes, on any stack and in any flow, predate an edit."""
 
     def __init__(self, outcomes: Iterable[Outcome]) -> None:
         runs = by_cell(sorted(outcomes, key=recency))

@@ -1,6 +1,6 @@
-"""A parcel is a zip file with what one job added to results/.
+"""A job's archive is a zip file with what one job added to results/.
 
-That job ran upstream's code, and the one that opens its parcel can write to the repository. So no
+That job ran upstream's code, and the one that opens its archive can write to the repository. So no
 entry is extracted under its own name, sizes are bounded, and outcomes are parsed and written anew.
 """
 
@@ -23,43 +23,43 @@ from harness.nightly.loading import unsaved
 _OUTCOMES = "outcomes.jsonl"
 _MOST_FILES = 5_000
 _MOST_STACKS = 400
-_LARGEST_PARCEL = 512 << 20
+_LARGEST_ARCHIVE = 512 << 20
 # GitHub warns of a file over 50 MiB, and refuses the whole push for one over 100.
 _LARGEST_FILE = 50 << 20
 
 
-def pack(results: Path, history: History, parcel: Path) -> int:
+def pack(results: Path, history: History, archive: Path) -> int:
     """Gives the number of outcomes."""
     with (
         tempfile.TemporaryDirectory(prefix="harness-") as scratch,
-        replacing(parcel) as draft,
-        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
+        replacing(archive) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as zipped,
     ):
         outcomes = export_history(history, Path(scratch, _OUTCOMES), local=True)
-        archive.write(Path(scratch, _OUTCOMES), _OUTCOMES)
+        zipped.write(Path(scratch, _OUTCOMES), _OUTCOMES)
         for path in unsaved(results):
-            archive.write(results / path, path)
+            zipped.write(results / path, path)
     return outcomes
 
 
-class Delivery:
-    """What the parcels opened so far hold for the data branch."""
+class ArchiveReader:
+    """Checks jobs' archives, and collects the files that they add to the data branch."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         # Path on the branch -> a file in `scratch`.
         self.files: dict[str, Path] = {}
         self.refusals: list[str] = []
-        # Names of the parcels that tell of a run.
+        # Names of the archives that tell of a run.
         self.reported: set[str] = set()
 
-    def open(self, parcel: Path) -> None:
+    def open(self, archive: Path) -> None:
         """What is refused is noted, and costs nothing else."""
         try:
-            with zipfile.ZipFile(parcel) as archive:
-                _check_bounds(archive.infolist())
-                self.files = dict(self._histories(archive, parcel.stem)) | self.files
-                mirrored = dict(self._mirrored(archive, parcel.name))
+            with zipfile.ZipFile(archive) as zipped:
+                _check_bounds(zipped.infolist())
+                self.files = dict(self._histories(zipped, archive.stem)) | self.files
+                mirrored = dict(self._mirrored(zipped, archive.name))
                 self.files = layout.without_halves(mirrored) | self.files
         except (
             UsageError,
@@ -70,27 +70,27 @@ class Delivery:
             zipfile.BadZipFile,
             zlib.error,
         ) as error:
-            self.refusals.append(f"{parcel.name}: {error}".replace(f"{self._scratch}/", ""))
+            self.refusals.append(f"{archive.name}: {error}".replace(f"{self._scratch}/", ""))
 
-    def _mirrored(self, archive: zipfile.ZipFile, parcel: str) -> Iterator[tuple[str, Path]]:
-        for entry in archive.infolist():
+    def _mirrored(self, zipped: zipfile.ZipFile, archive: str) -> Iterator[tuple[str, Path]]:
+        for entry in zipped.infolist():
             if entry.filename == _OUTCOMES:
                 continue
             try:
                 if entry.file_size > _LARGEST_FILE:
                     raise ValueError(f"it is over {_LARGEST_FILE >> 20} MiB")
-                with archive.open(entry) as stream:
+                with zipped.open(entry) as stream:
                     content = stream.read(_LARGEST_FILE)
                 layout.check(entry.filename, content)
             except ValueError as error:
-                self.refusals.append(f"{parcel}: {entry.filename}: {error}")
+                self.refusals.append(f"{archive}: {entry.filename}: {error}")
             else:
                 yield entry.filename, self._stored(content)
 
-    def _histories(self, archive: zipfile.ZipFile, job: str) -> Iterator[tuple[str, Path]]:
+    def _histories(self, zipped: zipfile.ZipFile, job: str) -> Iterator[tuple[str, Path]]:
         """One file for each stack, named by its contents so that saving twice adds nothing."""
-        text, database = self._scratch / _OUTCOMES, self._scratch / "parcel.db"
-        with archive.open(_OUTCOMES) as source, text.open("wb") as target:
+        text, database = self._scratch / _OUTCOMES, self._scratch / "archive.db"
+        with zipped.open(_OUTCOMES) as source, text.open("wb") as target:
             shutil.copyfileobj(source, target)
         database.unlink(missing_ok=True)
         with History.open(database) as history:
@@ -121,8 +121,8 @@ class Delivery:
 
 def _check_bounds(entries: list[zipfile.ZipInfo]) -> None:
     # zipfile yields no more of an entry than its declared size.
-    if len(entries) > _MOST_FILES or sum(entry.file_size for entry in entries) > _LARGEST_PARCEL:
-        raise ValueError(f"it holds over {_MOST_FILES:,} files or {_LARGEST_PARCEL >> 20} MiB")
+    if len(entries) > _MOST_FILES or sum(entry.file_size for entry in entries) > _LARGEST_ARCHIVE:
+        raise ValueError(f"it holds over {_MOST_FILES:,} files or {_LARGEST_ARCHIVE >> 20} MiB")
     # The other methods are unpacked without a bound on memory.
     if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise ValueError("it is not compressed as `harness nightly pack` does it")
