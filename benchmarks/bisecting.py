@@ -13,7 +13,7 @@ from uv import find_uv_bin
 from benchmarks.core import cells_of, plain_environment, plain_script
 from benchmarks.measure import NEWEST, ROOT, Row, harness, timed
 from harness.project import Project
-from harness.runner.cell import Cell
+from harness.runner.collect.cell import CellPlan
 from harness.stacks import Pin, Stacks
 
 _OLDEST = "0.4.0"
@@ -68,7 +68,7 @@ def rows(scratch: Path) -> Iterator[Row]:
 
 
 def _binary_search(
-    cell: Cell, releases: list[Pin], stacks: Stacks, folder: Path, downloads: str
+    cell: CellPlan, releases: list[Pin], stacks: Stacks, folder: Path, downloads: str
 ) -> None:
     def result(pin: Pin) -> list[str]:
         """How its error begins, since one of the bugs only ever fails in another way."""

@@ -7,23 +7,22 @@ from pathlib import Path
 from benchmarks.measure import NEWEST, ROOT, WORKERS, Command, Row, harness, two_at_a_time
 from harness.project import Project
 from harness.redaction import stack_environment
-from harness.runner.catalog import Catalog
-from harness.runner.cell import Cell
-from harness.runner.listing import Listing
-from harness.runner.selection import Selection
+from harness.runner.collect.catalog import Catalog
+from harness.runner.collect.cell import CellPlan
+from harness.runner.collect.listing import Listing
+from harness.runner.collect.selection import Selection
 from harness.stacks import Stacks
 
 
-def cells_of(*paths: Path, flows: tuple[str, ...] = ()) -> list[Cell]:
+def cells_of(*paths: Path, flows: tuple[str, ...] = ()) -> list[CellPlan]:
     catalog = Catalog(Project.find(ROOT), Selection(paths, flows))
     return catalog.cells(lambda file: Listing(file.declarations))
 
 
-def plain_script(python: Path, cell: Cell) -> Command:
+def plain_script(python: Path, cell: CellPlan) -> Command:
     assert cell.flow.ref is not None
     script = Path(__file__).with_name("one_cell.py")
-    flow = cell.flow.ref
-    return [python, "-P", script, cell.file.path, cell.case, flow.path, flow.class_name]
+    return [python, "-P", script, cell.file.path, cell.case, *cell.flow.ref]
 
 
 def plain_environment(python: Path) -> dict[str, str]:

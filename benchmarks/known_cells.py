@@ -2,15 +2,15 @@
 
 import sys
 import uuid
-from contextlib import closing
 from pathlib import Path
 
 from benchmarks.measure import NEWEST
 from harness.history import History
 from harness.project import Project
+from harness.runner.client.messages import Transcript
+from harness.runner.collect.selection import Selection
 from harness.runner.engine import Engine
-from harness.runner.selection import Selection
-from harness.runner.tasks import Report
+from harness.runner.execution.batch import Order
 
 _CASES_PER_FILE = 25
 _HEADER = "import torch\nfrom harness import Case, case\n"
@@ -21,9 +21,9 @@ def linear_{0}():
 """
 
 
-def _passed() -> Report:
+def _passed() -> Transcript:
     facts = {"pte_size": 1000, "inputs_digest": uuid.uuid4().hex[:16]}
-    return Report(stage="compare", value="passed", facts=facts)
+    return Transcript(stage="compare", value="passed", facts=facts)
 
 
 folder, cells = Path(sys.argv[1]), int(sys.argv[2])
@@ -35,8 +35,7 @@ for first in range(0, cells // 2, _CASES_PER_FILE):
 project = Project.find(folder)
 with History.open(project.database) as history:
     engine = Engine(project, history, Selection())
-    batch = engine.batch(engine.stacks.resolve(NEWEST)[0])
-    with closing(batch.site):
+    with engine.batch(engine.stacks.resolve(NEWEST)[0], Order()) as batch:
         batch.plan()
         # Made up, since running them would take hours and change nothing here.
-        batch.record_all([(planned, _passed()) for planned in batch.pending])
+        batch.record([(cell, _passed()) for cell in batch.pending])

@@ -12,5 +12,6 @@ from harness.probe.trial import Trial
 
 case_file, case, flow_file, flow_class = sys.argv[1:]
 _, builders = loading.load_cases(Path(case_file))
+flow, trial = loading.load_flow(flow_file, flow_class), Trial(builders[case])
 with tempfile.TemporaryDirectory() as folder:
-    print(loading.load_flow(flow_file, flow_class).execute(Trial(builders[case]), Path(folder)))
+    print(flow.execute(trial, flow.export(trial), Path(folder)))

@@ -12,6 +12,7 @@ import platformdirs
 from harness.errors import UsageError
 
 _PACKAGE = Path(__file__).parent
+PROBE = _PACKAGE.resolve() / "probe"
 # A wheel carries the cases and their locks inside the package; a checkout has them beside it.
 BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parent
 

@@ -109,6 +109,9 @@ class Failure(Record, frozen=True, kw_only=True):
     diverges_at: str = ""
     # The package that the flow tests. It is blamed where no traceback names another.
     flow_owner: str = ""
+    # That package's GitHub repository, and what usually helps, where the flow knows them.
+    tracker: str = ""
+    remedy: str = ""
     # The exception came from a hook of a team's own flow.
     in_own_flow: bool = False
 
@@ -130,6 +133,8 @@ class Metrics(Record, frozen=True, kw_only=True):
     float_sqnr: float | None = None
     # How many calls were compared.
     calls: int | None = None
+    # The costs that the flow itself measures, by name.
+    of_flow: dict[str, float] = {}
 
 
 class CaseInfo(Record, frozen=True, kw_only=True):

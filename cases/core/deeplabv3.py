@@ -1,3 +1,7 @@
+# /// script
+# [tool.harness]
+# self-contained = true
+# ///
 """Segmentation models return an `OrderedDict`, which a lowered module has to return too."""
 
 from collections import OrderedDict

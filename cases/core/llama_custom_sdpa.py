@@ -1,5 +1,6 @@
 # /// script
 # [tool.harness]
+# self-contained = true
 # needs = ["executorch>=1.0.1"]
 # ///
 """The wheel's own Llama, as `export_llama -kv --use_sdpa_with_kv_cache -X -d bf16` prepares it."""

@@ -1,3 +1,7 @@
+# /// script
+# [tool.harness]
+# self-contained = true
+# ///
 """One-token generation under `fullgraph=True`, through a function that reads the environment."""
 
 import os

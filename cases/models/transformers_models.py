@@ -2,6 +2,7 @@
 # dependencies = ["transformers"]
 #
 # [tool.harness]
+# self-contained = true
 # tags = ["models", "extended"]
 # flows = ["xnnpack", "coreml"]
 # needs = ["executorch>=1.0"]

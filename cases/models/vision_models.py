@@ -1,5 +1,6 @@
 # /// script
 # [tool.harness]
+# self-contained = true
 # tags = ["models", "extended"]
 # flows = ["xnnpack", "coreml"]
 # ///

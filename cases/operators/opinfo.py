@@ -1,5 +1,6 @@
 # /// script
 # [tool.harness]
+# self-contained = true
 # tags = ["operators", "extended"]
 # ///
 """One case for each line of samples.jsonl, which tools/freeze_opinfo.py writes."""

@@ -1,5 +1,6 @@
 # /// script
 # [tool.harness]
+# self-contained = true
 # tags = ["quantization", "extended"]
 # flows = ["xnnpack-int8"]
 # ///

@@ -2,6 +2,7 @@
 # dependencies = ["pytest"]
 #
 # [tool.harness]
+# self-contained = true
 # tags = ["upstream", "extended"]
 # needs = ["executorch>=1.0"]
 # ///

@@ -14,30 +14,33 @@ from harness.analysis import (
     same_failure,
 )
 from harness.bisect.findings import LocatedChange, Swap
-from harness.bisect.lab import Lab, is_flaky
+from harness.bisect.observations import Observations, is_flaky
 from harness.bisect.swaps import Blame, Side, Swapped, Swaps, ranked
 from harness.records import Outcome, Status
 from harness.stacks import Pin
 
 
 def name_packages(
-    lab: Lab, findings: Sequence[LocatedChange], thresholds: Thresholds, say: Callable[[str], None]
+    seen: Observations,
+    findings: Sequence[LocatedChange],
+    thresholds: Thresholds,
+    say: Callable[[str], None],
 ) -> None:
     """Fills in each finding's swaps and blame. The cells of one boundary share its mixes."""
     # A metric that grew over several stacks has no single cause at this boundary.
     steps = [finding for finding in findings if finding.since is None]
     for pins in dict.fromkeys(finding.pins for finding in steps):
-        _Mixer(lab, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
+        _Mixer(seen, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
 
 
 class _Mixer:
     """Runs mixes of the two stacks of one boundary."""
 
-    def __init__(self, lab: Lab, pins: tuple[Pin, Pin], thresholds: Thresholds) -> None:
-        self._lab = lab
+    def __init__(self, seen: Observations, pins: tuple[Pin, Pin], thresholds: Thresholds) -> None:
+        self._seen = seen
         self._pins = pins
         self._thresholds = thresholds
-        self._differing = frozenset(lab.bench.stacks.differing(*pins))
+        self._differing = frozenset(seen.engine.stacks.differing(*pins))
 
     def blame(self, findings: list[LocatedChange], say: Callable[[str], None]) -> None:
         while wishes := [(f, mix) for f in findings if (mix := self._swaps(f).next())]:
@@ -47,8 +50,8 @@ class _Mixer:
             before, after = (end.name for end in self._pins)
             say(f"swapping {', '.join(ranked(mix))} of {after} into {before}")
             cells = [finding.cell for finding in asking]
-            if not self._lab.probe(pin, cells).unusable:
-                self._lab.confirm((pin, cell) for cell in cells if cell in self._lab.misled)
+            if not self._seen.look(pin, cells).unusable:
+                self._seen.confirm((pin, cell) for cell in cells if cell in self._seen.misled)
             for finding in asking:
                 finding.swaps.append(self._judge(finding, mix))
         for finding in findings:
@@ -60,10 +63,10 @@ class _Mixer:
     def _pin(self, mix: Swapped) -> Pin:
         if not mix or mix == self._differing:
             return self._pins[bool(mix)]
-        return self._lab.bench.stacks.mix(*self._pins, mix)
+        return self._seen.engine.stacks.mix(*self._pins, mix)
 
     def _judge(self, finding: LocatedChange, mix: Swapped) -> Swap:
-        record = self._lab.records[self._pin(mix)]
+        record = self._seen.records[self._pin(mix)]
         if not (result := record.results.get(finding.cell)):
             return Swap(mix, Side.NEITHER, record.unusable or "no such case on this stack")
         if is_flaky(result):
@@ -78,7 +81,7 @@ class _Mixer:
         swaps = self._swaps(finding)
         blame = swaps.blame()
         pins = map(self._pin, swaps.closest()) if self._differing else self._pins
-        low, high = (r.outcome for pin in pins if (r := self._lab.result(pin, finding.cell)))
+        low, high = (r.outcome for pin in pins if (r := self._seen.result(pin, finding.cell)))
         was, now = (outcome.stack.versions | outcome.extra_versions for outcome in (low, high))
         moved = {
             name

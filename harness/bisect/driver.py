@@ -8,10 +8,9 @@ from itertools import chain
 from harness.analysis import Reading, Thresholds, change, explain, reading
 from harness.analysis.rows import Cell
 from harness.analysis.verdicts import is_machine_fault
-from harness.bisect.bench import Probe, duration
 from harness.bisect.blaming import name_packages
 from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
-from harness.bisect.lab import Lab, is_flaky, is_settled
+from harness.bisect.observations import Look, Observations, is_flaky, is_settled
 from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, looks_left
 from harness.errors import ExitStatus
 from harness.records import Outcome, Status
@@ -34,9 +33,13 @@ class Bisector:
     """Finds the neighbouring stacks between which each cell changes."""
 
     def __init__(
-        self, lab: Lab, span: SearchRange, thresholds: Thresholds, say: Callable[[str], None]
+        self,
+        seen: Observations,
+        span: SearchRange,
+        thresholds: Thresholds,
+        say: Callable[[str], None],
     ) -> None:
-        self._lab = lab
+        self._seen = seen
         self._span = span
         self._pins = span.pins
         self._thresholds = thresholds
@@ -50,16 +53,16 @@ class Bisector:
         while self._narrow() or self._confirm():
             pass
         findings = self._findings()
-        stacks_run = len(self._lab.used)
+        stacks_run = len(self._seen.used)
         if swap:
-            name_packages(self._lab, findings, self._thresholds, self._say)
+            name_packages(self._seen, findings, self._thresholds, self._say)
         self._store(findings, swap)
         answer = Answer(
             findings,
             [self._trail(cell) for cell in self._cells],
             [pin.name for pin in self._pins],
             stacks_run,
-            swaps_run=len(self._lab.used) - stacks_run,
+            swaps_run=len(self._seen.used) - stacks_run,
         )
         if shortfall := self._shortfall(answer):
             answer.status, note = shortfall
@@ -72,32 +75,32 @@ class Bisector:
         if scan:
             for pin, following in zip(newest_first, [*newest_first[1:], None], strict=True):
                 self._say(f"scanning {pin.name}, {self._pins.index(pin)} more to go")
-                self._lab.probe(pin, wanted, (following, wanted) if following else None)
+                self._seen.look(pin, wanted, (following, wanted) if following else None)
         elif self._span.open_ended:
-            self._probe_end(newest_first, None)
+            self._look_at_end(newest_first, None)
         else:
-            self._probe_end(newest_first, (self._pins[0], wanted))
-            self._probe_end(self._pins, self._middle())
-        records = self._lab.records.values()
+            self._look_at_end(newest_first, (self._pins[0], wanted))
+            self._look_at_end(self._pins, self._middle())
+        records = self._seen.records.values()
         self._cells = sorted({c for r in records for c, result in r.results.items() if result})
         wanting = self._cells
         for position in reversed(range(len(self._pins))) if wanting else ():
-            self._lab.recall(self._pins[position], wanting)
-            if self._span.open_ended and not scan and self._pins[position] in self._lab.records:
+            self._seen.recall(self._pins[position], wanting)
+            if self._span.open_ended and not scan and self._pins[position] in self._seen.records:
                 self._floors |= dict.fromkeys(wanting, position)
                 if not (wanting := [c for c in wanting if not self._search(c).boundaries()]):
                     break
 
-    def _middle(self) -> Probe | None:
-        """The probe after the two ends, if they differ."""
+    def _middle(self) -> Look | None:
+        """The look after the two ends, if they differ."""
         inside = tuple(range(1, len(self._pins) - 1))
         position = self._choose([inside])
         return None if position is None else (self._pins[position], self._span.cells)
 
-    def _probe_end(self, inwards: Iterable[Pin], following: Probe | None) -> None:
+    def _look_at_end(self, inwards: Iterable[Pin], following: Look | None) -> None:
         for pin in inwards:
             self._say(f"checking {pin.name}")
-            if not (reason := self._lab.probe(pin, self._span.cells, following).unusable):
+            if not (reason := self._seen.look(pin, self._span.cells, following).unusable):
                 return
             self._say(f"stepping round {pin.name}: {reason}")
 
@@ -109,24 +112,24 @@ class Bisector:
         pin, cells = self._pins[position], _asking(doubts, position)
         self._say(self._progress(doubts, pin))
         following = self._guess({c: searches[c] for c in doubts if doubts[c]}, position, cells)
-        if reason := self._lab.probe(pin, cells, following).unusable:
+        if reason := self._seen.look(pin, cells, following).unusable:
             self._say(f"stepping round {pin.name}: {reason}")
         for cell in self._floors.keys() & cells:
             self._floors[cell] = min(self._floors[cell], position)
         return True
 
     def _choose(self, doubts: Iterable[Doubt]) -> int | None:
-        records = self._lab.records
+        records = self._seen.records
         return choose(
             doubts,
-            ready=lambda position: self._lab.is_ready(self._pins[position]),
+            ready=lambda position: self._seen.is_ready(self._pins[position]),
             broken=[i for i, p in enumerate(self._pins) if p in records and records[p].unusable],
         )
 
     def _guess(
         self, searches: dict[Cell, Search[Outcome]], position: int, cells: Collection[Cell]
-    ) -> Probe | None:
-        """The probe after this one, if each cell gives what the nearest tested stack gave."""
+    ) -> Look | None:
+        """The look after this one, if each cell gives what the nearest tested stack gave."""
         doubts = {}
         for cell, search in searches.items():
             if cell in cells:
@@ -154,22 +157,22 @@ class Bisector:
         if wanted:
             names = ", ".join(dict.fromkeys(pin.name for pin, _ in wanted))
             self._say(f"confirming in fresh processes on {names}")
-            self._lab.confirm(wanted)
+            self._seen.confirm(wanted)
         return bool(wanted)
 
     def _unconfirmed(self, finding: LocatedChange) -> list[tuple[Pin, Cell]]:
-        records, cell = self._lab.records, finding.cell
+        records, cell = self._seen.records, finding.cell
         return [(pin, cell) for pin in finding.pins if not is_settled(records[pin], cell)]
 
     def _cost(self, runs: Collection[tuple[Pin, Cell]]) -> tuple[int, float]:
-        return len(runs), sum(duration(r) for run in runs if (r := self._lab.result(*run)))
+        return len(runs), sum(r.seconds for run in runs if (r := self._seen.result(*run)))
 
     def _steady_cells(self) -> list[Cell]:
         """All but the flaky ones, whose boundary would be a matter of chance."""
         return [cell for cell in self._cells if not self._flaky_on(cell)]
 
     def _flaky_on(self, cell: Cell) -> str | None:
-        results = ((pin, self._lab.result(pin, cell)) for pin in self._lab.records)
+        results = ((pin, self._seen.result(pin, cell)) for pin in self._seen.records)
         return next((pin.name for pin, result in results if result and is_flaky(result)), None)
 
     def _search(self, cell: Cell) -> Search[Outcome]:
@@ -187,7 +190,7 @@ class Bisector:
         found: dict[int, Outcome | tuple[Unknown, str]] = {}
         newest: Outcome | None = None
         for position in reversed(range(self._floors.get(cell, 0), len(self._pins))):
-            record = self._lab.records.get(self._pins[position])
+            record = self._seen.records.get(self._pins[position])
             if record is None:
                 continue
             if result := record.results.get(cell):
@@ -217,7 +220,7 @@ class Bisector:
             if boundary.before < position < boundary.after and not isinstance(observed, Outcome)
         }
         crept = boundary.reference != boundary.before
-        before, after = map(self._lab.bench.stacks.identify, pins)
+        before, after = map(self._seen.engine.stacks.identify, pins)
         since = self._pins[boundary.reference].name if crept else None
         return LocatedChange(found, pins, before, after, untested, since)
 
@@ -229,7 +232,7 @@ class Bisector:
         return Trail(cell, seen, self._flaky_on(cell))
 
     def _store(self, findings: list[LocatedChange], swapped: bool) -> None:
-        history = self._lab.bench.history
+        history = self._seen.engine.history
         # A bisect without swaps must not hide the package that an earlier one named.
         kept = [] if swapped else history.bisections()
         places = {((b.case, b.flow), b.before.key, b.after.key) for b in kept}
@@ -238,7 +241,7 @@ class Bisector:
                 history.add_bisection(finding.bisection())
 
     def _shortfall(self, answer: Answer) -> tuple[ExitStatus, str] | None:
-        records = {pin.name: record for pin, record in self._lab.records.items()}
+        records = {pin.name: record for pin, record in self._seen.records.items()}
         for finding in answer.findings:
             for name, reason in finding.untested.items():
                 result = records[name].results.get(finding.cell)

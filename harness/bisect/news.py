@@ -11,7 +11,7 @@ from harness.bisect.spans import Filter, leading_to
 from harness.history import History
 from harness.project import case_file
 from harness.records import Stack
-from harness.runner.selection import Selection
+from harness.runner.collect.selection import Selection
 from harness.stacks import Stacks
 
 # One cause can break hundreds of cells, and a few of them locate it as well as all.

@@ -10,7 +10,7 @@ from harness.errors import UsageError
 from harness.history import History
 from harness.project import case_file
 from harness.records import Lane, Outcome, Stack
-from harness.runner.selection import Selection
+from harness.runner.collect.selection import Selection
 from harness.stacks import Pin, Stacks
 from harness.stacks.names import is_mix
 

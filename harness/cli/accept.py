@@ -20,7 +20,7 @@ from harness.errors import UsageError
 from harness.history import History
 from harness.project import BUILTIN, Project, case_file
 from harness.records import Lane, Outcome, Stack
-from harness.runner.selection import Selection
+from harness.runner.collect.selection import Selection
 from harness.stacks.names import is_mix
 from harness.text import abridged, counted, listed
 

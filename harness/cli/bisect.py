@@ -1,6 +1,7 @@
 """`harness bisect`."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,20 +10,18 @@ from typer import Option
 
 from harness.analysis import Thresholds
 from harness.bisect import spans, text
-from harness.bisect.bench import Bench
 from harness.bisect.driver import Bisector, SearchRange
 from harness.bisect.findings import Answer
-from harness.bisect.lab import Lab
 from harness.bisect.news import NewRegressions, news
+from harness.bisect.observations import Observations
 from harness.cli import options
 from harness.cli.text import show, show_json
 from harness.errors import UsageError
 from harness.history import History
 from harness.project import Project
 from harness.records import Lane
+from harness.runner.collect.selection import Selection
 from harness.runner.engine import Engine
-from harness.runner.progress import Visible
-from harness.runner.selection import Selection
 from harness.stacks import Stacks
 from harness.stacks.lookup import find_stacks
 from harness.stacks.settings import StackConfig
@@ -76,21 +75,22 @@ def command(
         tuple(paths or ()), tuple(flow or ()), keyword, tuple(tag or ()), everything
     )
     with History.open(db or project.database) as history:
-        engine = Engine(project, history, selection, timeout=timeout)
+        engine_for = partial(
+            Engine, project, history, workers=workers, timeout=timeout, show_progress=True
+        )
+        engine = engine_for(selection)
         selected = spans.selected_by(selection, project.root)
         span, notes = None, []
         if not new:
             span = _span(engine.stacks, history, first, last, lane, selected)
         elif found := _news(project, history, last, lane, selected, max_causes):
             span = found.span(engine.stacks)
-            engine = Engine(
-                project, history, found.selection(selection, project.root), timeout=timeout
-            )
+            engine = engine_for(found.selection(selection, project.root))
             if found.left_out:
                 notes.append(
                     f"causes over --max-causes, which another run takes up: {found.left_out}"
                 )
-        answer = _bisect(engine, span, thresholds, workers, scan, swap) if span else Answer()
+        answer = _bisect(engine, span, thresholds, scan, swap) if span else Answer()
     answer.notes += notes
     _print(answer, markdown, json)
     raise typer.Exit(answer.status)
@@ -139,14 +139,13 @@ def _bisect(
     engine: Engine,
     span: SearchRange,
     thresholds: Thresholds,
-    workers: int | None,
     scan: bool,
     swap: bool,
 ) -> Answer:
-    with closing(Bench(engine, workers, Visible())) as bench:
-        lab = Lab(bench)
-        answer = Bisector(lab, span, thresholds, _say).bisect(scan, swap)
-    if not answer.trails and not all(record.unusable for record in lab.records.values()):
+    with closing(engine):
+        seen = Observations(engine)
+        answer = Bisector(seen, span, thresholds, _say).bisect(scan, swap)
+    if not answer.trails and not all(record.unusable for record in seen.records.values()):
         raise engine.nothing_matched()
     return answer
 

@@ -57,11 +57,11 @@ def command(
     request = Request(case, tuple(paths or ()), flow, stack, python, timeout)
     with (
         History.open(db or project.database) as history,
-        failing_cell(project, history, request) as (bench, outcome, pin),
+        failing_cell(project, history, request) as (workspace, outcome, pin),
     ):
         _tell(f"{outcome.case} on {outcome.flow}, {pin.name}: {explain(outcome).cause}")
         out = out or project.results / "repro" / folder.default_name(outcome)
-        reproduction = Reproduction(project, history, bench, outcome, pin, _tell)
+        reproduction = Reproduction(project, history, workspace, outcome, pin, _tell)
         summary = reproduction.write(out, budget if shrink else None)
     show(_describe(summary, out), err=json)
     if json:
@@ -98,4 +98,4 @@ def _describe(summary: folder.Summary, out: Path) -> list[str]:
 def _private_file(name: str) -> str:
     if name == "repro.py":
         return f"{name} (the case's code, which issue.md quotes)"
-    return name + " (the whole package, with all its source)" * name.endswith(".whl")
+    return f"{name} (the whole package, with all its source)" if name.endswith(".whl") else name

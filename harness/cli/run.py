@@ -1,6 +1,7 @@
 """`harness run`."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -11,19 +12,15 @@ from typer import Option
 from harness.cli import options
 from harness.cli.handling import errors_as_messages
 from harness.cli.text import show_json
-from harness.errors import ExitStatus, IncompleteError
+from harness.errors import ExitStatus
 from harness.history import History
 from harness.project import Project
-from harness.redaction import redact
-from harness.runner import table
-from harness.runner.confirming import confirm
+from harness.runner.collect.selection import Selection
+from harness.runner.collect.shards import parse_shard
 from harness.runner.engine import Engine
-from harness.runner.progress import Visible
-from harness.runner.request import choose_pins, start_summary
-from harness.runner.selection import Selection
-from harness.runner.shards import parse_shard
-from harness.runner.summary import Summary
-from harness.stacks import Pin
+from harness.runner.output import table
+from harness.runner.output.summary import Summary
+from harness.runner.sweep import choose_pins, start_summary, sweep
 
 # What `git bisect run` takes as "this commit cannot be tested".
 _GIT_BISECT_SKIP = 125
@@ -68,24 +65,16 @@ def command(
         selection = Selection(*chosen, shard=parse_shard(shard))
         with History.open(db or project.database) as history:
             engine = Engine(
-                project, history, selection, workers=workers, timeout=timeout, progress=Visible()
+                project, history, selection, workers=workers, timeout=timeout, show_progress=True
             )
             pins = choose_pins(engine.stacks, stack or (), python)
             # To git, status 0 means that the bug is absent, not that it is known.
             summary = start_summary(engine, pins, baseline, use_known=not git_bisect)
-            _run(engine, pins, rerun, summary)
+            with closing(engine):
+                sweep(engine, pins, rerun, summary)
     _print(summary, json)
     untestable = git_bisect and summary.status > ExitStatus.FAILURES
     raise typer.Exit(_GIT_BISECT_SKIP if untestable else summary.status)
-
-
-def _run(engine: Engine, pins: list[Pin], rerun: bool, summary: Summary) -> None:
-    for pin, result in engine.sweep(pins, rerun, summary.incomplete):
-        try:
-            confirm(engine, pin, result)
-        except IncompleteError as error:
-            summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
-        summary.add(result)
 
 
 def _print(summary: Summary, json: bool) -> None:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import importlib.util
-import sys
 from types import ModuleType
 from typing import Any
 
 import torch
 
 
-def _executorch_before(*release: int) -> bool:
+def executorch_before(*release: int) -> bool:
     from executorch.version import __version__
 
     return tuple(int(part) for part in __version__.split(".")[:2]) < release
@@ -39,25 +37,15 @@ def set_eval(model: torch.nn.Module) -> None:
 
 def pt2e() -> ModuleType:
     """The home of `prepare_pt2e` and `convert_pt2e`, which must match the quantizer's."""
-    if _executorch_before(0, 7):
+    if executorch_before(0, 7):
         return importlib.import_module("torch.ao.quantization.quantize_pt2e")
     return importlib.import_module("torchao.quantization.pt2e.quantize_pt2e")
 
 
 def xnnpack_quantizer() -> ModuleType:
-    if _executorch_before(0, 6):
+    if executorch_before(0, 6):
         return importlib.import_module("torch.ao.quantization.quantizer.xnnpack_quantizer")
     return importlib.import_module("executorch.backends.xnnpack.quantizer.xnnpack_quantizer")
-
-
-def coreml_missing() -> str | None:
-    """Only what is absent by design: a backend that is there but broken has to fail."""
-    if importlib.util.find_spec("coremltools") is None:
-        return "this stack has no coremltools"
-    first = (0, 6) if sys.platform == "darwin" else (0, 7)
-    if _executorch_before(*first):
-        return f"CoreML lowers on this platform from executorch {first[0]}.{first[1]}"
-    return None
 
 
 def export_functions() -> list[Any]:

@@ -23,8 +23,8 @@ class Mismatch(Exception):
 
 
 def describe(error: BaseException) -> dict[str, Any]:
-    chain = _chain(error)
-    root = chain[-1]
+    links = chain(error)
+    root = links[-1]
     kind, message = type(root).__name__, _text(root)
     if isinstance(root, SystemExit):
         kind, message = "Exit", f"called sys.exit({root.code!r})"
@@ -34,24 +34,24 @@ def describe(error: BaseException) -> dict[str, Any]:
         "traceback": "" if isinstance(error, Mismatch) else _shortened(_format(error)),
         "case_fault": isinstance(error, CaseError),
         "machine_fault": any(
-            isinstance(link, OSError) and link.errno in _MACHINE_ERRORS for link in chain
+            isinstance(link, OSError) and link.errno in _MACHINE_ERRORS for link in links
         ),
     }
 
 
-def _chain(error: BaseException) -> list[BaseException]:
+def chain(error: BaseException) -> list[BaseException]:
     """`error`, then what caused it. One that was merely being handled is no cause."""
-    chain = [error]
+    links = [error]
     while True:
-        last = chain[-1]
+        last = links[-1]
         # Dynamo keeps a backend's error in an attribute, and hides the context.
         cause = last.__cause__ or getattr(last, "inner_exception", None)
         if cause is None and last.__context__ is not None and not last.__suppress_context__:
             quoted = _text(last.__context__).strip().partition("\n")[0]
             cause = last.__context__ if len(quoted) > 20 and quoted in _text(last) else None
-        if not isinstance(cause, BaseException) or cause in chain:
-            return chain
-        chain.append(cause)
+        if not isinstance(cause, BaseException) or cause in links:
+            return links
+        links.append(cause)
 
 
 def _text(error: BaseException) -> str:

@@ -9,8 +9,6 @@ from collections.abc import Iterable
 from harness import Case, Tolerance
 from harness.probe.failures import CaseError
 
-_OPTIONS = ("backend", "coreml_precision", "coreml_target", "edge")
-
 
 def check_case(case: Case) -> None:
     for number, call in enumerate(case.calls, 1):
@@ -21,10 +19,6 @@ def check_case(case: Case) -> None:
             )
     if not isinstance(case.tolerance, Tolerance | None):
         raise CaseError(f"the tolerance is {case.tolerance!r}: write Tolerance(atol=..., rtol=...)")
-    # A team's flow may read options of its own, so only near misses are refused.
-    for option in case.options:
-        if meant := _misspelt(str(option), _OPTIONS):
-            raise CaseError(f"no flow of the harness reads the option {option!r}; write {meant!r}")
     if isinstance(case.dynamic_shapes, dict):
         inputs = [*inspect.signature(case.model.forward).parameters, *case.kwargs]
         for name in case.dynamic_shapes.keys() - inputs:
@@ -34,6 +28,14 @@ def check_case(case: Case) -> None:
             pass
     except TypeError as error:
         raise CaseError(f"export_context is not a function like torch.no_grad: {error}") from None
+
+
+def check_options(case: Case, flow: type) -> None:
+    """The case may have options for other flows too, so only near misses are refused."""
+    names = [name for base in flow.__mro__ for name in vars(base).get("option_names", ())]
+    for option in case.options:
+        if meant := _misspelt(str(option), names):
+            raise CaseError(f"the flow reads no option {option!r}; write {meant!r}")
 
 
 def check_flow(flow: type) -> None:

@@ -13,14 +13,14 @@ from torch.utils import _pytree as pytree
 from harness import Call, Case, Tolerance
 from harness.probe import values
 from harness.probe.comparison import tolerance
-from harness.probe.runtime import LoadedProgram, Signature
+from harness.probe.runtime import LoadedProgram, MethodLayout
 
 _FORMAT = 1
 
 
 def keep(
     file: Path,
-    signatures: dict[str, Signature],
+    signatures: dict[str, MethodLayout],
     calls: list[Call],
     error: float,
     quantized: bool,
@@ -55,7 +55,7 @@ def as_case(file: Path) -> Case:
     kept = torch.load(file.with_suffix(".calls"), weights_only=True)
     first, *rest = (Call(tuple(c["inputs"]), method=c["method"]) for c in kept["calls"])
     signatures = {
-        c["method"]: Signature(
+        c["method"]: MethodLayout(
             pytree.tree_flatten((tuple(c["inputs"]), {}))[1],
             pytree.tree_flatten(c["outputs"])[1],
             [],

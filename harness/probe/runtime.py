@@ -13,7 +13,7 @@ from harness.probe import values
 from harness.probe.failures import CaseError, Mismatch
 
 
-class Signature(NamedTuple):
+class MethodLayout(NamedTuple):
     """How a method's flat inputs and outputs map to the model's."""
 
     inputs: pytree.TreeSpec
@@ -22,7 +22,7 @@ class Signature(NamedTuple):
     mutated: list[int]
 
     @classmethod
-    def of(cls, program: Any) -> Signature:
+    def of(cls, program: Any) -> MethodLayout:
         graph = program.graph_signature
         names = [spec.arg.name for spec in graph.input_specs if spec.kind.name == "USER_INPUT"]
         mutated = [
@@ -40,7 +40,7 @@ def register_quantized_kernels() -> None:
 
 
 class LoadedProgram:
-    def __init__(self, file: Path, signatures: dict[str, Signature]) -> None:
+    def __init__(self, file: Path, signatures: dict[str, MethodLayout]) -> None:
         from executorch.runtime import Runtime
 
         self._signatures = signatures

@@ -20,19 +20,18 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable
-from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.probe import channel, steps
+from harness.probe.channel import Link
 from harness.probe.orphans import adopt_orphans
 
 
 def main(mode: str, *arguments: str) -> NoReturn:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if mode == "spawned":
-        _serve(Connection(int(arguments[0])))
+        _serve(int(arguments[0]))
     cold, warm = (socket.socket(fileno=int(descriptor)) for descriptor in arguments[:2])
     flows = json.loads(arguments[2])
     if flows is not None:
@@ -41,7 +40,7 @@ def main(mode: str, *arguments: str) -> NoReturn:
     _accept(cold)
 
 
-def _warm_root(listener: socket.socket, flows: list[dict[str, str]]) -> None:
+def _warm_root(listener: socket.socket, flows: list[list[str]]) -> None:
     steps.warm_up(flows)
     _accept(listener)
 
@@ -49,7 +48,7 @@ def _warm_root(listener: socket.socket, flows: list[dict[str, str]]) -> None:
 def _accept(listener: socket.socket) -> NoReturn:
     def session() -> None:
         adopt_orphans()
-        _serve(Connection(accepted.detach()))
+        _serve(accepted.detach())
 
     while True:
         accepted, _ = listener.accept()
@@ -57,7 +56,7 @@ def _accept(listener: socket.socket) -> NoReturn:
             _fork(session, closing=listener)
 
 
-def _fork(work: Callable[[], None], closing: socket.socket | Connection[Any, Any]) -> int:
+def _fork(work: Callable[[], None], closing: socket.socket) -> int:
     if pid := os.fork():
         return pid
     try:
@@ -69,22 +68,25 @@ def _fork(work: Callable[[], None], closing: socket.socket | Connection[Any, Any
         os._exit(1)
 
 
-def _serve(connection: Connection[Any, Any]) -> NoReturn:
-    os.set_inheritable(connection.fileno(), False)
-    channel.attach(connection)
+def _serve(descriptor: int) -> NoReturn:
+    link = Link(socket.socket(fileno=descriptor))
+    link.socket.set_inheritable(False)
+    # A case may have set a default timeout for new sockets.
+    link.socket.setblocking(True)
+    channel.attach(link)
     path = channel.stack_dump(Path(tempfile.gettempdir()), os.getpid())
     with path.open("w") as dump, contextlib.suppress(EOFError, ConnectionError):
         faulthandler.enable(dump, all_threads=False)
         faulthandler.register(signal.SIGUSR1, dump, all_threads=False)
         channel.send(reply=os.getpid())
         while True:
-            channel.send(reply=_answer(connection, **json.loads(connection.recv_bytes())))
+            channel.send(reply=_answer(link, **link.receive()))
     os._exit(0)
 
 
-def _answer(connection: Connection[Any, Any], request: str, **arguments: Any) -> Any:
+def _answer(link: Link, request: str, **arguments: Any) -> Any:
     if request == "child":
-        return _start_child(connection, **arguments)
+        return _start_child(link, **arguments)
     if request == "exit":
         # The interpreter's own way out, with its exit handlers and destructors.
         gc.unfreeze()
@@ -94,8 +96,8 @@ def _answer(connection: Connection[Any, Any], request: str, **arguments: Any) ->
     return steps.perform(request, arguments)
 
 
-def _start_child(connection: Connection[Any, Any], spawn: bool) -> int:
-    control, log = recv_handle(connection), recv_handle(connection)
+def _start_child(link: Link, spawn: bool, descriptors: list[int]) -> int:
+    control, log = descriptors
     random_state = random.getstate()
 
     def child() -> None:
@@ -110,9 +112,9 @@ def _start_child(connection: Connection[Any, Any], spawn: bool) -> int:
             os.set_inheritable(control, True)
             entry = str(Path(__file__).with_name("__main__.py"))
             os.execv(sys.executable, [sys.executable, "-u", entry, "spawned", str(control)])
-        _serve(Connection(control))
+        _serve(control)
 
-    pid = _fork(child, closing=connection)
+    pid = _fork(child, closing=link.socket)
     os.close(control)
     os.close(log)
     return pid

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import Case
-from harness.probe import channel, failures, loading, reads, script_run
+from harness.probe import channel, failures, loading, mistakes, reads, script_run
 
 if TYPE_CHECKING:
     from harness.probe.trial import Trial
@@ -64,23 +64,24 @@ def import_stack(also: Sequence[str] = ()) -> None:
         gc.set_threshold(20_000)
 
 
-def warm_up(flows: list[dict[str, str]]) -> None:
+def warm_up(flows: list[list[str]]) -> None:
     """Take a toy model through `flows`, so that no fork pays for their lazy imports."""
     import_stack()
     gc.disable()
-    for flow in flows:
+    for reference in flows:
         # A flow that is broken here is broken in each cell too, which is where it is reported.
         with contextlib.suppress(Exception):
-            loading.load_flow(**flow).warm_up()
+            if (flow := loading.load_flow(*reference)).missing() is None:
+                flow.warm_up()
     gc.collect(0)
     gc.freeze()
     gc.enable()
 
 
-def check(flow: dict[str, str], layer: str | None) -> dict[str, Any]:
+def check(flow: list[str], layer: str | None) -> dict[str, Any]:
     loading.add_layer(layer)
-    loaded = loading.load_flow(**flow)
-    return {"missing": loaded.missing(), "shares_export": loaded.shares_export}
+    with loading.using_flow(*flow) as loaded:
+        return {"missing": loaded.missing(), "shares_export": loaded.shares_export}
 
 
 def load(path: str, layer: str | None, env: list[tuple[str, str]]) -> list[dict[str, Any]]:
@@ -125,12 +126,35 @@ def export() -> None:
     _trial.programs()
 
 
-def run_flow(flow: dict[str, str], folder: str, keep_as: str | None) -> str:
+def run_flow(flow: list[str], folder: str, keep_as: str | None, known: list[str] | None) -> str:
+    """The status; or `known`, if what the case built has one of the digests in `known`."""
+    from harness.probe.graph_digest import graph_digest
+
     channel.enter("setup")
     if keep_as:
         _trial.keep_as = Path(keep_as)
         reads.ignore(_trial.keep_as.parent)
-    return loading.load_flow(**flow).execute(_trial, Path(folder))
+    with loading.using_flow(*flow) as loaded:
+        mistakes.check_options(_trial.case, type(loaded))
+        programs = loaded.export(_trial)
+        if known is not None and (digest := graph_digest(_trial, programs)):
+            channel.tell(graph_digest=digest)
+            if digest in known:
+                return "known"
+        return loaded.execute(_trial, programs, Path(folder))
+
+
+def inspect(flow: list[str], action: str, folder: str, **job: Any) -> None:
+    """Find out what `repro` needs to know of the case, and leave its files in `folder`."""
+    from harness.probe.repro import observing, recording
+
+    if action == "record":
+        recording.record(_trial, job["call"], Path(folder))
+        return
+    if job["file"]:
+        observing.tell_builder(Path(job["file"]), job["case"])
+    with loading.using_flow(*flow) as loaded:
+        observing.observe(loaded, _trial, Path(folder))
 
 
 _STEPS: dict[str, Callable[..., Any]] = {
@@ -141,4 +165,5 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "build": build,
     "export": export,
     "flow": run_flow,
+    "inspect": inspect,
 }

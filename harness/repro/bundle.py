@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from harness.project import PROBE
 from harness.repro.facts import Unwritable
-from harness.runner.casefile import CaseFile
-from harness.runner.probe import PROBE
+from harness.runner.collect.casefile import CaseFile
 
 _PACKAGE = PROBE.parent
 _Import = ast.Import | ast.ImportFrom
@@ -33,7 +33,7 @@ class Module:
     def __init__(self, path: Path) -> None:
         self.path = path
         # CaseFile takes the `case` decorators out of the tree.
-        file = CaseFile(path)
+        file = CaseFile(path, path.parent)
         self.text, self.statements = file.text, file.tree.body
         self._used = names_in(file.tree)
 

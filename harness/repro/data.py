@@ -8,8 +8,8 @@ from pathlib import Path
 from harness.records import Outcome
 from harness.repro.bundle import import_block, join_blocks
 from harness.repro.script import Script
-from harness.runner.casefile import CaseFile
-from harness.runner.source import strings_in
+from harness.runner.collect.casefile import CaseFile
+from harness.runner.collect.source import strings_in
 
 
 def with_data(script: Script, file: CaseFile, root: Path, outcome: Outcome) -> Script:

@@ -19,6 +19,9 @@ class Builder(Struct, frozen=True):
 class Recipe(Struct, frozen=True):
     # An expression for each step that the flow has, and what those need.
     steps: dict[str, str]
+    # Stage -> code, from a flow that writes its own; see BaseFlow.repro_text.
+    text: dict[str, str]
+    environment: dict[str, str]
     imports: list[str]
     functions: list[str]
     globals: list[tuple[str, str]]

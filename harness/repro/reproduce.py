@@ -14,13 +14,14 @@ from harness.history import History
 from harness.project import Project
 from harness.records import Outcome, Stage
 from harness.repro import folder, issue, needs, pins, script
-from harness.repro.bench import Bench
 from harness.repro.data import with_data
 from harness.repro.facts import Facts, Unwritable
 from harness.repro.sameness import is_reproduced
 from harness.repro.script import Script
 from harness.repro.shrink import Candidate, Shrinker, Shrunk
-from harness.runner.casefile import CaseFile
+from harness.repro.workspace import Workspace
+from harness.runner.collect.casefile import CaseFile
+from harness.runner.collect.cell import CellPlan
 from harness.stacks import Pin, Stacks
 from harness.stacks.model import Package
 
@@ -56,9 +57,11 @@ class Attempt:
 
 @dataclass
 class Reproduction:
+    """Tries one way after another to write a script, until one shows the failure."""
+
     project: Project
     history: History
-    bench: Bench
+    workspace: Workspace
     original: Outcome
     pin: Pin
     tell: Callable[[str], None]
@@ -83,22 +86,22 @@ class Reproduction:
 
     def _leanest(self, draft: Draft) -> Attempt:
         """With the fewest packages that show the failure; failing that, with those it imports."""
-        layer, attempts = self.bench.planned.layer, list[Attempt]()
+        layer, attempts = self._cell.layer, list[Attempt]()
 
         def suffices(extra: list[Package]) -> bool:
-            self.tell("running the script" + " with other packages" * bool(attempts))
+            self.tell("running it with other packages" if attempts else "running the script")
             attempts.append(self._attempt(draft, extra))
             return attempts[-1].is_verified
 
         modules = [file for name, file in draft.script.files.items() if name.endswith(".py")]
         sources: list[str | bytes] = [draft.script.code, *map(Path.read_bytes, modules)]
-        certain = needs.imported(sources, self.bench.task.layer)
+        certain = needs.imported(sources, self.workspace.variations.layer_folder)
         kept = needs.fewest(certain, layer.packages if layer else (), suffices)
         return next((one for one in attempts if one.extra == kept), attempts[0])
 
     def _drafts(self, budget: float | None) -> Iterator[Draft]:
         """The best for a reader first."""
-        cell = self.bench.planned.cell
+        cell = self._cell
         if cell.flow.ref is None:
             if budget:
                 self.tell(
@@ -118,22 +121,22 @@ class Reproduction:
                 self.tell(f"cannot shrink: {error}")
         # A generator's code says less than the few operators that it makes.
         ways = [self._own_code, self._whole_graph][:: -1 if cell.declaration.identity else 1]
-        for way in ways + [self._verbatim] * (cell.file.kind == "script"):
+        for way in [*ways, self._verbatim] if cell.file.kind == "script" else ways:
             try:
                 yield (draft := way())
             except Unwritable as error:
                 self._obstacles.append(str(error))
                 continue
             if way == self._own_code:
-                written, layer = draft.script, self.bench.task.layer
+                written, layer = draft.script, self.workspace.variations.layer_folder
                 for code in needs.with_registrations(written.code, cell.file.tree, layer):
                     yield replace(draft, script=replace(written, code=code))
 
     def _verbatim(self) -> Draft:
-        return Draft(script.verbatim(self.bench.planned.cell.file, self.original), self.original)
+        return Draft(script.verbatim(self._cell.file, self.original), self.original)
 
     def _own_code(self) -> Draft:
-        cell = self.bench.planned.cell
+        cell = self._cell
         facts, artifacts = self._observe(None)
         number = cell.declaration.export
         written = script.for_case(cell.file, number, self.project.root, self.original, facts)
@@ -157,21 +160,25 @@ class Reproduction:
         facts, artifacts = self._observe(candidate.file)
         # Its context is nothing but the switches, which the script can set in place.
         facts = msgspec.structs.replace(facts, has_context=False)
-        file, outcome = CaseFile(candidate.file), candidate.outcome
+        file, outcome = CaseFile(candidate.file, self.project.root), candidate.outcome
         written = script.for_case(file, None, self.project.root, outcome, facts)
         data = {f"data/{name}": path for name, path in candidate.data.items()}
         return Draft(Script(written.code, data), outcome, artifacts, is_graph=True)
 
     def _observe(self, file: Path | None) -> tuple[Facts, Path]:
-        artifacts = self.bench.folder()
-        facts = self.bench.observe(file, artifacts)
+        artifacts = self.workspace.folder()
+        facts = self.workspace.observe(file, artifacts)
         if facts.recipe is None:
             raise Unwritable(facts.refusal)
         return facts, artifacts
 
+    @property
+    def _cell(self) -> CellPlan:
+        return self.workspace.variations.cell
+
     @cached_property
     def _shrinker(self) -> Shrinker:
-        return Shrinker(self.bench, self.original, self.tell)
+        return Shrinker(self.workspace, self.original, self.tell)
 
     @cached_property
     def _locked(self) -> dict[str, Package]:
@@ -179,7 +186,7 @@ class Reproduction:
         return {package.name: package for package in (lock.packages if lock else ())}
 
     def _attempt(self, draft: Draft, extra: list[Package]) -> Attempt:
-        place, stack = self.bench.folder(), self.original.stack
+        place, stack = self.workspace.folder(), self.original.stack
         packages = pins.required(stack, self._locked, extra, draft.script.code)
         local = [package.wheel for package in packages if package.wheel and pins.is_local(package)]
         wheels = {wheel.filename: Path(wheel.source) for wheel in local}
@@ -189,7 +196,7 @@ class Reproduction:
             shutil.copyfile(source, place / name)
         header = pins.metadata(self.project, stack, packages)
         (place / _SCRIPT).write_text(header + draft.script.code, encoding="utf-8")
-        ran = self.bench.run_script(place / _SCRIPT, draft.script.is_staged, extra)
+        ran = self.workspace.run_script(place / _SCRIPT, draft.script.is_staged, extra)
         return Attempt(draft, extra, place, list(wheels), ran)
 
     def _finish(self, attempt: Attempt, out: Path) -> folder.Summary:
@@ -228,7 +235,7 @@ class Reproduction:
         (place / folder.SUMMARY).write_bytes(
             msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
         )
-        folder.hand_over(place, out, self.bench.planned.cell.file.path)
+        folder.hand_over(place, out, self._cell.file.path)
         return summary
 
     def _copy_artifact(self, source: Path, target: Path) -> None:
@@ -236,9 +243,7 @@ class Reproduction:
             shutil.copyfile(source, target)
             return
         # Graphs quote the source lines behind their nodes.
-        text = source.read_text(encoding="utf-8")
-        for path, short in sorted(self.bench.site.folders.items(), key=lambda item: -len(item[0])):
-            text = text.replace(f"{path}/", short) if len(path) > 1 else text
+        text = self.workspace.variations.shorten_paths(source.read_text(encoding="utf-8"))
         target.write_text(issue.anonymous(text), encoding="utf-8")
 
 

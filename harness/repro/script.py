@@ -5,17 +5,18 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.project import PROBE
 from harness.records import Outcome, Stage
 from harness.repro import models
 from harness.repro.bundle import Bundle, Module, import_block, join_blocks, names_in
 from harness.repro.facts import Facts, Unwritable
 from harness.repro.stages import Stages
-from harness.runner.casefile import CaseFile
-from harness.runner.probe import PROBE
+from harness.runner.collect.casefile import CaseFile
 
 _IMPORTS = {
     "torch": "import torch",
     "copy": "import copy",
+    "os": "import os",
     "Path": "from pathlib import Path",
     "Runtime": "from executorch.runtime import Runtime",
     "SimpleNamespace": "from types import SimpleNamespace",
@@ -77,7 +78,7 @@ def _assemble(
 ) -> str:
     if (recipe := facts.recipe) is None:
         raise Unwritable(facts.refusal)
-    stages = Stages(facts, recipe.steps, outcome, contexts)
+    stages = Stages(facts, recipe, outcome, contexts)
     sections = ["\n".join([heading(stage), *lines]) for stage, lines in stages.sections()]
     preparations = stages.preparations()
     functions = _reached(recipe.functions, "\n".join([*preparations, *sections]))

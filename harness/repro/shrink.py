@@ -8,11 +8,11 @@ from pathlib import Path
 
 from harness.analysis import signature
 from harness.records import Outcome, Stage
-from harness.repro.bench import Bench
 from harness.repro.facts import Unwritable
 from harness.repro.graph import Node, Part, Writer
 from harness.repro.sameness import PLACE, alike
 from harness.repro.search import reductions
+from harness.repro.workspace import Workspace
 
 # A candidate may take this many times what the whole case took, plus the seconds below.
 _SLOWDOWN, _SLACK = 3, 20
@@ -46,16 +46,18 @@ class Shrunk:
 
 
 class Shrinker:
-    def __init__(self, bench: Bench, original: Outcome, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, workspace: Workspace, original: Outcome, tell: Callable[[str], None]
+    ) -> None:
         if original.stage in (Stage.EXPORT, Stage.COMPILE):
             raise Unwritable(f"it fails in {original.stage} itself, so there is no graph to cut")
-        self._bench, self._original, self._tell = bench, original, tell
+        self._workspace, self._original, self._tell = workspace, original, tell
         assert original.failure is not None
         self._place = (
             PLACE.search(original.failure.message) if original.stage is Stage.COMPARE else None
         )
-        self._data = bench.folder()
-        self._graph = bench.record(int(self._place[2]) - 1 if self._place else None, self._data)
+        self._data = workspace.folder()
+        self._graph = workspace.record(int(self._place[2]) - 1 if self._place else None, self._data)
         self._tried: dict[Part, Candidate | None] = {}
         self._deadline = float("inf")
         self._best: Candidate | None = None
@@ -164,13 +166,12 @@ class Shrinker:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise _OutOfTime
-        file = self._bench.folder() / "shrunk.py"
+        file = self._workspace.folder() / "shrunk.py"
         file.write_text(writer.case_file(self._original.case), encoding="utf-8")
         file.with_name("data").symlink_to(self._data)
         usual = _SLOWDOWN * sum(self._original.metrics.seconds.values()) + _SLACK
-        timeout = min(usual, self._bench.task.timeout)
-        outcome = self._bench.run(file, min(timeout, left))
-        if left < timeout and outcome.failure and outcome.failure.kind == "Timeout":
+        outcome = self._workspace.variations.run_case(file, min(usual, left))
+        if left < usual and outcome.failure and outcome.failure.kind == "Timeout":
             raise _OutOfTime
         data = {name: self._data / name for name in writer.files}
         return (

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.records import Outcome, Stage
-from harness.repro.facts import Facts, MadeCall, Unwritable
+from harness.repro.facts import Facts, MadeCall, Recipe, Unwritable
 from harness.repro.sameness import PLACE
 
 _COUNT = re.compile(r"wrong structure: \d+ outputs, expected (\d+)")
@@ -17,8 +17,10 @@ _COUNT = re.compile(r"wrong structure: \d+ outputs, expected (\d+)")
 
 @dataclass(frozen=True)
 class Stages:
+    """Writes a section of the script for each stage."""
+
     facts: Facts
-    steps: dict[str, str]
+    recipe: Recipe
     outcome: Outcome
     # What is around the export, as the items of a `with`.
     contexts: list[str]
@@ -33,9 +35,9 @@ class Stages:
             Stage.RUN: self._run,
             Stage.COMPARE: self._compare,
         }
-        if "backend" in self.steps:
-            writers = {Stage.COMPILE: self._compile, Stage.RUN: self._run_compiled}
-            writers[Stage.COMPARE] = self._compare
+        if self.recipe.text:
+            yield from self._flows_own_sections()
+            return
         for stage, write in writers.items():
             if lines := write():
                 yield stage, lines
@@ -43,13 +45,15 @@ class Stages:
                 return
 
     def preparations(self) -> list[str]:
-        lines = [self.steps["start"]] if "start" in self.steps else []
+        lines = [f"os.environ[{k!r}] = {v!r}" for k, v in self.recipe.environment.items()]
+        if "start" in self.recipe.steps:
+            lines.append(self.recipe.steps["start"])
         calls = [self._spell(index, call) for index, call in enumerate(self._calls)]
         if not self._is_single:
             one_line = f"calls = [{', '.join(calls)}]"
             listed = "".join(f"    {call},\n" for call in calls)
             lines.append(one_line if len(one_line) <= 100 else f"calls = [\n{listed}]")
-        if self._eager == "eager" and "quantizer" not in self.steps:
+        if self._eager == "eager" and "quantizer" not in self.recipe.steps:
             lines += self._eager_copy()
         return lines
 
@@ -58,7 +62,7 @@ class Stages:
         """Up to the one that fails; but all of the case's own count in calibration and export."""
         made, last = self.facts.made_calls, self.facts.last_call or 0
         own = [index for index, call in enumerate(made) if call.derived is None]
-        if "quantizer" in self.steps or any(call.method != "forward" for call in made):
+        if "quantizer" in self.recipe.steps or any(call.method != "forward" for call in made):
             last = max(last, *own)
         return made[: last + 1]
 
@@ -78,11 +82,11 @@ class Stages:
     @property
     def _eager(self) -> str:
         """The model that gives the expected values: a copy, if it may have state."""
-        has_state = self.facts.has_buffers or not self._is_single or "backend" in self.steps
+        has_state = self.facts.has_buffers or not self._is_single or self.recipe.text
         return "eager" if has_state else "model"
 
     def _eager_copy(self) -> list[str]:
-        return ["eager = copy.deepcopy(model)"] * (self.outcome.stage is Stage.COMPARE)
+        return ["eager = copy.deepcopy(model)"] if self.outcome.stage is Stage.COMPARE else []
 
     def _spell(self, index: int, call: MadeCall) -> str:
         args, kwargs = call.derived or (f"then[{index - 1}]" if index else "args", "kwargs")
@@ -106,24 +110,25 @@ class Stages:
                 f"calls[{index}].kwargs",
             ]
         else:
-            parts = ["model", "args", *["kwargs"] * call.has_kwargs]
-            parts += ["dynamic_shapes=dynamic_shapes"] * self.facts.dynamic
+            parts = ["model", "args", "kwargs"] if call.has_kwargs else ["model", "args"]
+            if self.facts.dynamic:
+                parts.append("dynamic_shapes=dynamic_shapes")
         return f"{function}({', '.join(parts)}, strict={self.facts.strict})"
 
     def _quantize(self) -> list[str]:
-        if "quantizer" not in self.steps:
+        if "quantizer" not in self.recipe.steps:
             return []
-        pt2e, state = self.steps["pt2e"], self.facts.mutated_buffers
-        samples = self.steps.get("calibration", "[args]" if self._is_single else "calls")
+        pt2e, state = self.recipe.steps["pt2e"], self.facts.mutated_buffers
+        samples = self.recipe.steps.get("calibration", "[args]" if self._is_single else "calls")
         own = sum(call.derived is None for call in self._calls)
         if samples == "calls" and own < len(self._calls):
             samples = f"calls[:{own}]"
         inputs = "*call" if self._is_plain else "*call.args, **call.kwargs"
-        if "calibration" in self.steps:
+        if "calibration" in self.recipe.steps:
             inputs = '*getattr(call, "args", call), **getattr(call, "kwargs", {})'
         lines = [
-            *self._within_contexts(f"captured = {self._export_call(self.steps['capture'])}"),
-            f"prepared = {pt2e}.prepare_pt2e(captured.module(), {self.steps['quantizer']})",
+            *self._within_contexts(f"captured = {self._export_call(self.recipe.steps['capture'])}"),
+            f"prepared = {pt2e}.prepare_pt2e(captured.module(), {self.recipe.steps['quantizer']})",
             "with torch.no_grad():",
             f"    for call in {samples}:",
             f"        prepared({inputs})",
@@ -137,7 +142,7 @@ class Stages:
                 "for name, value in initial.items():",
                 "    model.get_buffer(name).copy_(value)",
             ]
-        return lines + self._eager_copy() * (self._eager == "eager")
+        return lines + self._eager_copy() if self._eager == "eager" else lines
 
     def _export(self) -> list[str]:
         examples: dict[str, int] = {}
@@ -146,7 +151,9 @@ class Stages:
         first, *others = (self._export_call("torch.export.export", i) for i in examples.values())
         lines = [f'programs = {{"forward": {first}}}']
         lines += [f"programs[{m!r}] = {c}" for m, c in zip(list(examples)[1:], others, strict=True)]
-        further = [f"programs = {self.steps['export']}"] if "export" in self.steps else []
+        further = (
+            [f"programs = {self.recipe.steps['export']}"] if "export" in self.recipe.steps else []
+        )
         return self._within_contexts("\n".join(lines)) + further
 
     def _lower(self) -> list[str]:
@@ -154,12 +161,13 @@ class Stages:
             "import executorch.extension.pybindings.portable_lib",
             "import executorch.kernels.quantized",
         ]
-        return [*kernels * self.facts.quantized_kernels, f"edge = {self.steps['lower']}"]
+        lowering = f"edge = {self.recipe.steps['lower']}"
+        return [*kernels, lowering] if self.facts.quantized_kernels else [lowering]
 
     def _serialize(self) -> list[str]:
         return [
             'with open("program.pte", "wb") as file:',
-            f"    {self.steps['serialize']}.write_to_file(file)",
+            f"    {self.recipe.steps['serialize']}.write_to_file(file)",
         ]
 
     def _load(self) -> list[str]:
@@ -178,26 +186,26 @@ class Stages:
             "actual = methods[call.method].execute(inputs)",
         )
 
-    def _compile(self) -> list[str]:
-        options = f"fullgraph=True, backend={self.steps['backend']}"
+    def _flows_own_sections(self) -> Iterator[tuple[Stage, list[str]]]:
         if any(call.method != "forward" for call in self._calls):
-            raise Unwritable("a compiled case with several methods cannot be written as a script")
-        lines = [f"compiled = torch.compile(model, {options})"]
-        if self.steps["device"] != "'cpu'":
-            lines[:0] = [f"target = {self.steps['device']}", "model = model.to(target)"]
-        # Compilation happens in the first call.
-        return lines + self._run_compiled() * (self.outcome.stage is Stage.COMPILE)
-
-    def _run_compiled(self) -> list[str]:
+            raise Unwritable("this flow's script cannot call several methods")
         inputs = self._inputs
-        inputs = f"({inputs}, {{}})" if self._is_plain else f"({inputs}.args, {inputs}.kwargs)"
-        if self.steps["device"] != "'cpu'":
-            inputs = f"tree_map_only(torch.Tensor, lambda t: t.to(target), {inputs})"
-        return self._each_call(
-            f"positional, named = {inputs}",
+        arguments = f"*{inputs}" if self._is_plain else f"*{inputs}.args, **{inputs}.kwargs"
+        calling = self._each_call(
             f"with {', '.join(['torch.no_grad()', *self.contexts])}:",
-            "    actual = tree_leaves(compiled(*positional, **named))",
+            f"    actual = tree_leaves(run({arguments}))",
         )
+        sections = {Stage(stage): [text.strip()] for stage, text in self.recipe.text.items()}
+        if any("programs" in text for text in self.recipe.text.values()):
+            sections = {Stage.QUANTIZE: self._quantize(), Stage.EXPORT: self._export(), **sections}
+        # Compilation happens in the first call.
+        calls_in = Stage.COMPILE if self.outcome.stage is Stage.COMPILE else Stage.RUN
+        sections[calls_in] = [*sections.get(calls_in, ()), *calling]
+        for stage in Stage:
+            if lines := self._compare() if stage is Stage.COMPARE else sections.get(stage):
+                yield stage, lines
+            if stage is self.outcome.stage:
+                return
 
     @property
     def _inputs(self) -> str:
@@ -216,10 +224,10 @@ class Stages:
 
     def _each_call(self, *body: str, copy_as: str = "own") -> list[str]:
         name = "args" if self._is_single else "call"
-        lines = [f"{copy_as} = copy.deepcopy({name})"] * self._writes_inputs + list(body)
+        lines = [f"{copy_as} = copy.deepcopy({name})", *body] if self._writes_inputs else [*body]
         if self._is_single:
             return lines
-        limit = f"[:{self._failing + 1}]" * (self._failing + 1 < len(self._calls))
+        limit = f"[:{self._failing + 1}]" if self._failing + 1 < len(self._calls) else ""
         return [f"for call in calls{limit}:", *(f"    {line}" for line in lines)]
 
     def _compare(self) -> list[str]:
@@ -231,12 +239,13 @@ class Stages:
             call = f"getattr(eager, call.method)(*{inputs}.args, **{inputs}.kwargs)"
         found = self.facts.comparison
         actual, expected = self._compared_values()
-        view = ".flatten().sort().values" * found.in_any_order
-        view += f".flatten()[{found.positions}]" * bool(found.positions)
+        view = ".flatten().sort().values" if found.in_any_order else ""
+        if found.positions:
+            view += f".flatten()[{found.positions}]"
         options = f"rtol={found.rtol:.3g}, atol={found.atol:.3g}, equal_nan=True"
-        options += ", check_device=False" * ("backend" in self.steps)
+        no_fast_path = "torch.backends.mha.set_fastpath_enabled(False)"
         return [
-            *["torch.backends.mha.set_fastpath_enabled(False)"] * self.facts.has_attention,
+            *([no_fast_path] if self.facts.has_attention else []),
             "with torch.no_grad():",
             *(f"    {line}" for line in self._each_call(f"expected = {call}", copy_as="eagers")),
             f"torch.testing.assert_close(\n    {actual}{view}, {expected}{view}, {options}\n)",

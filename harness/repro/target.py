@@ -3,22 +3,20 @@
 import difflib
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.analysis import explain, settle_cells
+from harness.analysis.rows import Cell
 from harness.errors import IncompleteError, UsageError
 from harness.history import History
 from harness.project import Project, case_file
 from harness.records import Outcome, Stack, Status
-from harness.repro.bench import Bench
-from harness.runner.batch import Batch
+from harness.repro.workspace import Workspace
+from harness.runner.collect.flows import SCRIPT
+from harness.runner.collect.selection import Selection
 from harness.runner.engine import Engine
-from harness.runner.flows import SCRIPT
-from harness.runner.planning import Planned
-from harness.runner.selection import Selection
-from harness.runner.worker import Worker
 from harness.stacks import Pin, Stacks
 from harness.stacks.names import is_mix
 from harness.stacks.settings import StackConfig
@@ -26,6 +24,8 @@ from harness.stacks.settings import StackConfig
 
 @dataclass(frozen=True)
 class Request:
+    """What `harness repro` was asked for."""
+
     # A case's name, or a file.
     case: str
     paths: tuple[Path, ...] = ()
@@ -42,27 +42,21 @@ class Request:
 @contextmanager
 def failing_cell(
     project: Project, history: History, request: Request
-) -> Iterator[tuple[Bench, Outcome, Pin]]:
+) -> Iterator[tuple[Workspace, Outcome, Pin]]:
     """Runs the cell afresh, since the stored outcome may be of an earlier edit of the case."""
     paths = _paths(project, history, request)
     stored = _stored_failures(project, history, request, paths)
     pin = _pin(Stacks(project), request, stored)
     selection = Selection(paths, (request.flow,) if request.flow else (), everything=True)
-    batch = Engine(project, history, selection, timeout=request.timeout).batch(pin, rerun=True)
-    with closing(batch.site), closing(Worker()) as worker, tempfile.TemporaryDirectory() as scratch:
-        batch.plan()
+    engine = Engine(project, history, selection, timeout=request.timeout)
+    with engine.keeping(pin), tempfile.TemporaryDirectory() as scratch:
         known = {outcome.cell for outcome in stored if outcome.stack.name == pin.name}
-        batch.pending = _wanted(batch, request, known)
-        names = {planned.cell.name for planned in batch.pending}
-        tasks = {p.cell.name: (p, task) for p, task in batch.tasks() if p.cell.name in names}
-        if broken := batch.result.broken:
-            raise IncompleteError(f"{pin.name} cannot be imported: {broken.message}")
-        outcomes = [batch.result.results[name].outcome for name in names - tasks.keys()]
-        for planned, task in tasks.values():
-            report = worker.run(task)
-            outcomes.append(batch.record(planned, report).outcome)
-        outcome = _the_failure(outcomes)
-        yield Bench(batch.site, *tasks[outcome.cell], worker, Path(scratch).resolve()), outcome, pin
+        run = engine.run(pin, _wanted(engine.cells(pin), request, known), rerun=True)
+        if run.broken:
+            raise IncompleteError(f"{pin.name} cannot be imported: {run.broken.message}")
+        outcome = _the_failure([result.outcome for result in run.results.values()])
+        with engine.variations(pin, outcome.cell) as variations:
+            yield Workspace(variations, Path(scratch).resolve()), outcome, pin
 
 
 def _paths(project: Project, history: History, request: Request) -> tuple[Path, ...]:
@@ -121,21 +115,20 @@ def default_stack(stacks: Sequence[Stack]) -> str | None:
     return named[-1].name if named else None
 
 
-def _wanted(batch: Batch, request: Request, known: set[tuple[str, str]]) -> list[Planned]:
+def _wanted(cells: list[Cell], request: Request, known: set[Cell]) -> list[Cell]:
     wanted = [
-        planned
-        for planned in batch.pending
-        if (request.file or planned.cell.case == request.case)
-        and request.flow in (None, planned.cell.flow.name)
+        (case, flow)
+        for case, flow in cells
+        if (request.file or case == request.case) and request.flow in (None, flow)
     ]
     if not wanted:
-        cases = {planned.cell.case for planned in batch.pending}
+        cases = {case for case, _ in cells}
         variants = sorted(case for case in cases if case.startswith(f"{request.case}["))
         close = variants or difflib.get_close_matches(request.case, cases, 1)
         guess = f" Did you mean {' or '.join(close[:5])}?" if close else ""
         with_flow = f" with the flow {request.flow}" if request.flow else ""
         raise UsageError(f"there is no case {request.case}{with_flow}.{guess}")
-    return [planned for planned in wanted if planned.cell.name in known] or wanted
+    return [cell for cell in wanted if cell in known] or wanted
 
 
 def _the_failure(outcomes: list[Outcome]) -> Outcome:

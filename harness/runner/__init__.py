@@ -1,1 +1,1 @@
-"""Plans the cells of a stack, has a probe run them, and stores their outcomes."""
+"""Runs cells. Other packages use `engine`, `results`, `variations` and `collect`."""

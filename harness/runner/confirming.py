@@ -1,53 +1,51 @@
 """Checks what changed since the lane's previous stack, before anyone is told of it."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
-from harness.analysis import ChangeKind, Verdict, change, fingerprint, settle
+from harness.analysis import ChangeKind, Verdict, change, settle
 from harness.analysis.rows import Cell
 from harness.analysis.verdicts import by_cell
 from harness.errors import HarnessError
 from harness.records import Lane, Outcome, Stack
+from harness.redaction import redact
 from harness.runner.engine import Engine
 from harness.runner.results import StackResult, differ
 from harness.stacks import Pin
 
 # For each cause, one cell of this many cases is run again.
-_WITNESSES = 3
+_REPRESENTATIVES = 3
 # How far back to look for a cell that the previous stack lacks, or for an unconfirmed change.
 _STACKS_BACK = 3
 
 
-def confirm(engine: Engine, pin: Pin, run: StackResult) -> None:
+def confirm_changes(engine: Engine, pin: Pin, run: StackResult) -> None:
     """Update `run` with each cell's earlier outcome, and with what fresh processes say."""
     if run.broken or not run.results:
         return
     earlier = _look_back(engine, run)
     run.before = {cell: verdicts[0].outcome for cell, verdicts in earlier.items() if verdicts}
     groups = _unconfirmed(run, earlier)
-    witnesses = [cell for group in groups for cell in _witnesses(run, group)]
-    overruled = run_fresh(engine, pin, run, witnesses)
+    chosen = [cell for group in groups for cell in _representatives(run, group)]
+    # Runs that disagree say nothing of any other cell, so each such cell answers for itself.
+    chosen += [cell for cell, result in run.results.items() if result.disputed or result.flaky]
+    overruled = _confirm(engine, pin, run, chosen)
     # Forks that misled once may have misled for the whole group.
     rest = [cell for group in groups if overruled.intersection(group) for cell in group]
-    run_fresh(engine, pin, run, set(rest) - set(witnesses))
+    _confirm(engine, pin, run, set(rest) - set(chosen))
 
 
-def run_fresh(engine: Engine, pin: Pin, run: StackResult, cells: Iterable[Cell]) -> set[Cell]:
+def _confirm(engine: Engine, pin: Pin, run: StackResult, cells: Iterable[Cell]) -> set[Cell]:
     """Replace the cells' results with those of fresh processes; give the cells that differ."""
-    overruled = _replace(engine, pin, run, set(cells))
-    # Either the fork was wrong or the cell is flaky, and another fresh run tells which.
-    _replace(engine, pin, run, {cell for cell in overruled if not run.results[cell].flaky})
-    return overruled
-
-
-def _replace(engine: Engine, pin: Pin, run: StackResult, cells: set[Cell]) -> set[Cell]:
-    overruled = set()
-    for cell, fresh in engine.run(pin, cells, fresh=True).results.items() if cells else ():
-        earlier = run.results[cell]
-        if differ(fresh.outcome, earlier.outcome):
-            overruled.add(cell)
-        run.results[cell] = fresh.replacing(earlier)
-    return overruled
+    doubted = {cell: run.results[cell] for cell in cells}
+    fresh = engine.confirm({pin: doubted}).get(pin, StackResult(run.stack))
+    if fresh.unavailable:
+        raise fresh.unavailable
+    for cell, result in fresh.results.items():
+        run.results[cell] = replace(result, repeated_because=doubted[cell].repeated_because)
+    return {c for c, r in fresh.results.items() if r.flaky or differ(r.outcome, doubted[c].outcome)}
 
 
 def _look_back(engine: Engine, run: StackResult) -> dict[Cell, list[Verdict]]:
@@ -57,10 +55,11 @@ def _look_back(engine: Engine, run: StackResult) -> dict[Cell, list[Verdict]]:
     for stack in engine.history.previous(run.stack)[:_STACKS_BACK]:
         stored, stale = by_cell(engine.history.outcomes(stack)), []
         for cell in run.results.keys() & stored.keys():
-            now = run.results[cell].outcome
+            now = (result := run.results[cell]).outcome
             same = [outcome for outcome in stored[cell] if outcome.info.same_series(now.info)]
             earlier[cell] += [settle(same)] if same else []
-            if cell in wanted and _is_stale(earlier[cell][-1].outcome if same else None, now):
+            is_new = cell in wanted and not (result.cached and result.confirmed)
+            if is_new and _is_stale(earlier[cell][-1].outcome if same else None, now):
                 stale.append(cell)
         for cell, outcome in _run_again(engine, stack, stale).items():
             earlier[cell] = [Verdict(outcome)]
@@ -72,7 +71,7 @@ def _look_back(engine: Engine, run: StackResult) -> dict[Cell, list[Verdict]]:
 
 
 def _is_stale(before: Outcome | None, now: Outcome) -> bool:
-    """An edit must not hide a regression, nor an older harness's verdict pass for one."""
+    """Whether `before` may be of other inputs than `now`, and that could matter."""
     if before is None:
         return now.failure is not None
     return len({before.reuse_key, now.reuse_key} - {None}) > 1 and change(before, now) is not None
@@ -84,7 +83,8 @@ def _run_again(engine: Engine, stack: Stack, cells: list[Cell]) -> dict[Cell, Ou
     try:
         earlier = engine.run(engine.stacks.resolve(stack.name)[0], cells)
     except HarnessError as error:
-        engine.warn(f"some cases were not run again on {stack.name} for comparison: {error}")
+        warning = f"some cases were not run again on {stack.name} for comparison: {error}"
+        print(f"warning: {redact(warning)}", file=sys.stderr)
         return {}
     return {} if earlier.broken else {cell: r.outcome for cell, r in earlier.results.items()}
 
@@ -95,9 +95,7 @@ def _unconfirmed(run: StackResult, earlier: dict[Cell, list[Verdict]]) -> list[l
     shown = set()
     for cell, result in run.results.items():
         confirmed = result.confirmed
-        if result.contested:
-            groups[result.outcome.status, fingerprint(result.outcome)].append(cell)
-        for verdict in () if result.contested or result.flaky else earlier.get(cell, ()):
+        for verdict in () if result.disputed or result.flaky else earlier.get(cell, ()):
             found = change(verdict.outcome, result.outcome)
             if found and found.kind != ChangeKind.METRIC:
                 groups[found.group].append(cell)
@@ -107,11 +105,9 @@ def _unconfirmed(run: StackResult, earlier: dict[Cell, list[Verdict]]) -> list[l
     return [cells for cause, cells in groups.items() if cause not in shown]
 
 
-def _witnesses(run: StackResult, group: list[Cell]) -> list[Cell]:
-    quickest_first = sorted(
-        group, key=lambda cell: sum(run.results[cell].outcome.metrics.seconds.values())
-    )
+def _representatives(run: StackResult, group: list[Cell]) -> list[Cell]:
+    quickest_first = sorted(group, key=lambda cell: run.results[cell].seconds)
     by_case: dict[str, Cell] = {}
     for cell in quickest_first:
         by_case.setdefault(cell[0], cell)
-    return list(by_case.values())[:_WITNESSES]
+    return list(by_case.values())[:_REPRESENTATIVES]

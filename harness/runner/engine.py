@@ -1,27 +1,44 @@
-"""Runs selections on stacks. `harness run`, pytest and bisect all go through here."""
+"""Runs selections on stacks. `harness run`, pytest, bisect and repro all go through here."""
 
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
-import psutil
+import msgspec
 
-from harness.errors import IncompleteError, UsageError
+from harness.analysis import fingerprint
+from harness.analysis.rows import Cell
+from harness.analysis.verdicts import is_machine_fault
+from harness.errors import HarnessError, IncompleteError, UsageError
 from harness.history import History
 from harness.project import Project
-from harness.redaction import redact
-from harness.runner.batch import Batch, Setup
-from harness.runner.catalog import Catalog
-from harness.runner.progress import Progress
-from harness.runner.results import StackResult
-from harness.runner.selection import Selection
-from harness.runner.site import default_workers
+from harness.runner.client.messages import Task, Transcript
+from harness.runner.collect.catalog import Catalog
+from harness.runner.collect.cell import CellPlan
+from harness.runner.collect.selection import Selection
+from harness.runner.execution.batch import Batch, Order
+from harness.runner.execution.live_stack import LiveStack, default_workers
+from harness.runner.execution.progress import Progress, showing
+from harness.runner.results import Result, StackResult, differ
+from harness.runner.variations import Variations
 from harness.stacks import Pin, Stacks, Unresolvable
 
-Cells = Iterable[tuple[str, str]]
+# None stands for all that are selected.
+Cells = Collection[Cell] | None
+_Job = tuple[Batch, CellPlan, Task]
+
+# A coin toss survives one fresh run on each side of a boundary one time in four. Forks are cheap
+# while the probe is warm, so a quick failure has to repeat itself before it steers a search.
+_REPEATS = 4
+_SECONDS_FOR_REPEATS = 6
 
 
 class Engine:
+    """Gives the results of a selection's cells on any stack, and stores all that it runs.
+
+    It may be getting a stack ready in the background, so close it.
+    """
+
     def __init__(
         self,
         project: Project,
@@ -30,91 +47,105 @@ class Engine:
         *,
         workers: int | None = None,
         timeout: float | None = None,
-        progress: Progress | None = None,
+        show_progress: bool = False,
     ) -> None:
         self.project = project
         self.history = history
         self.stacks = Stacks(project)
         self.catalog = Catalog(project, selection)
+        # Whether the selection had a cell on any stack so far, in any shard.
+        self.matched = False
         self._workers = default_workers() if workers is None else max(workers, 1)
-        self._progress = progress or Progress()
-        chosen = project.settings.memory_limit_gb
-        # Not divided among the workers: a verdict should not depend on how many there are.
-        memory_limit = int(chosen * 1e9 if chosen else psutil.virtual_memory().total / 2)
-        self._setup = Setup(project, history, self.stacks, timeout, memory_limit)
+        self._timeout = timeout
+        self._show_progress = show_progress
+        self._ahead: Batch | None = None
+        self._kept: dict[Pin, LiveStack] = {}
 
-    def batch(
-        self, pin: Pin, only: Cells | None = None, rerun: bool = False, fresh: bool = False
-    ) -> Batch:
-        return Batch(self._setup, self.catalog, pin, only=only, rerun=rerun, fresh=fresh)
-
-    def cells(self, pin: Pin) -> list[tuple[str, str]]:
-        batch = self.batch(pin)
-        with closing(batch.site):
+    def cells(self, pin: Pin) -> list[Cell]:
+        with self.batch(pin, Order()) as batch:
             batch.plan()
-        return [*batch.result.results, *(planned.cell.name for planned in batch.pending)]
+        return [*batch.result.results, *(cell.name for cell in batch.pending)]
 
-    def known(self, pin: Pin, only: Cells | None = None) -> StackResult:
+    def known(self, pin: Pin, only: Cells = None) -> StackResult:
         """The cells that history answers. Installs and runs nothing."""
-        batch = self.batch(pin, only)
+        batch = self._new_batch(pin, _order(only))
         batch.plan(install=False)
         return batch.result
 
     def run(
-        self, pin: Pin, only: Cells | None = None, *, rerun: bool = False, fresh: bool = False
+        self,
+        pin: Pin,
+        only: Cells = None,
+        *,
+        rerun: bool = False,
+        repeat_failures: bool = False,
+        following: Iterable[tuple[Pin, Cells]] = (),
     ) -> StackResult:
-        """Run what is not known. With `fresh`, run all of it, each cell in a process of its own."""
-        return self.finish(self.batch(pin, only, rerun, fresh))
+        """Run what is not known, and meanwhile get ready the next of `following` that differs.
 
-    def finish(self, batch: Batch) -> StackResult:
-        with closing(batch.site), self._progress.stack(batch.site.stack.name, batch.fresh) as shown:
-            tasks = batch.tasks()
-            if tasks:
-                # Imported late: a run with nothing new does without pytest.
-                from harness.runner.dispatch import run_tasks
-
-                known = sum(result.cached for result in batch.result.results.values())
-                shown.expect(len(tasks), known)
-                run_tasks(batch, tasks, self._workers, shown.add)
+        With `repeat_failures`, the quickest cell of each failure runs a few more times.
+        """
+        with self.batch(pin, _order(only, rerun=rerun)) as batch, self._showing([batch]) as shown:
+            if batch.prepare_in_background():
+                self._get_ready(((p, _order(c, rerun=rerun)) for p, c in following), batch)
+            jobs = [(batch, *job) for job in batch.tasks()]
+            self._execute(jobs, self._workers, shown)
+            if repeat_failures:
+                # One worker, since the other cores are getting the next stack ready.
+                self._execute(list(_repeats(jobs)), 1, Progress("", visible=False))
         return batch.result
 
-    def sweep(
-        self, pins: Sequence[Pin], rerun: bool, incomplete: dict[str, str]
-    ) -> Iterator[tuple[Pin, StackResult]]:
-        """One stack after another, getting the next one ready meanwhile.
+    def confirm(self, doubted: Mapping[Pin, Mapping[Cell, Result]]) -> dict[Pin, StackResult]:
+        """The cells' results once fresh processes have spoken, with the stacks side by side.
 
-        A stack that cannot be had goes into `incomplete` with the reason, and the rest still run.
+        Each runs once. Where that is news, a second run tells a misleading fork from a flake.
         """
-        batches: dict[Pin, Batch] = {}
-        matched = False
+        runs = self._run_fresh(doubted)
+        again = {
+            pin: [cell for cell, now in run.results.items() if _is_news(doubted[pin][cell], now)]
+            for pin, run in runs.items()
+        }
+        for pin, run in self._run_fresh(again).items():
+            runs[pin] = replace(run, results=runs[pin].results | run.results)
+        return runs
 
-        def batch_for(pin: Pin) -> Batch:
-            if pin not in batches:
-                batches[pin] = self.batch(pin, rerun=rerun)
-            return batches[pin]
+    def experiment(self, pin: Pin, only: Collection[Cell], held: Mapping[str, str]) -> StackResult:
+        """Run the cells with their requirements `held` at these versions. Nothing is stored."""
+        with self.batch(pin, _order(only, is_experiment=True, held=held)) as batch:
+            jobs = [(batch, *job) for job in batch.tasks()]
+            self._execute(jobs, self._workers, Progress("", visible=False))
+        return batch.result
 
+    @contextmanager
+    def keeping(self, pin: Pin) -> Iterator[None]:
+        """All calls on this stack share one probe meanwhile, which then warms up only once."""
+        self._kept[pin] = self._live(pin)
         try:
-            for index, pin in enumerate(pins):
-                try:
-                    batch = batch_for(pin)
-                    batch.prepare_in_background()
-                    _prepare_next(batch, map(batch_for, pins[index + 1 :]))
-                    result = self.finish(batches.pop(pin))
-                except (IncompleteError, Unresolvable) as error:
-                    if len(pins) == 1 and isinstance(error, Unresolvable):
-                        raise
-                    incomplete[pin.name] = redact(str(error))
-                    continue
-                matched |= bool(batch.matched)
-                yield pin, result
+            yield
         finally:
-            for batch in batches.values():
-                batch.site.close()
-        if not matched and not incomplete:
-            raise self.nothing_matched()
+            self._kept.pop(pin).close()
 
-    def warn(self, message: str) -> None:
-        print(f"warning: {redact(message)}", file=sys.stderr)
+    @contextmanager
+    def variations(self, pin: Pin, cell: Cell) -> Iterator[Variations]:
+        with self.batch(pin, _order([cell], is_experiment=True)) as batch:
+            ((plan, task),) = batch.tasks()
+            yield Variations(batch.live, plan, task)
+
+    @contextmanager
+    def batch(self, pin: Pin, order: Order) -> Iterator[Batch]:
+        """For the pytest plugin, whose own session runs the tasks."""
+        if self._ahead and self._ahead.live.pin == pin:
+            batch, self._ahead = self._ahead, None
+            if batch.order != order:
+                batch = Batch(self.catalog, self.history, batch.live, order)
+        else:
+            batch = self._new_batch(pin, order)
+        try:
+            yield batch
+        finally:
+            self.matched |= bool(batch.matched)
+            if pin not in self._kept:
+                batch.live.close()
 
     def nothing_matched(self) -> UsageError:
         files = self.catalog.files
@@ -122,11 +153,94 @@ class Engine:
         hint = f": no function in {files[0].path.name} is marked with @case" if bare else ""
         return UsageError(f"no cell matches {self.catalog.selection.describe()}{hint}")
 
+    def close(self) -> None:
+        if self._ahead:
+            self._ahead.live.close()
+            self._ahead = None
 
-def _prepare_next(current: Batch, later: Iterable[Batch]) -> None:
-    # A stack's faults are reported when its turn comes.
-    with suppress(IncompleteError, Unresolvable):
-        for batch in later:
-            if not batch.is_twin_of(current):
-                batch.prepare_in_background()
-                return
+    def _live(self, pin: Pin) -> LiveStack:
+        return self._kept.get(pin) or LiveStack(self.project, self.stacks, pin, self._timeout)
+
+    def _new_batch(self, pin: Pin, order: Order) -> Batch:
+        return Batch(self.catalog, self.history, self._live(pin), order)
+
+    def _get_ready(self, following: Iterable[tuple[Pin, Order]], current: Batch) -> None:
+        contents = current.live.stack.content_key
+        # A stack's faults are reported if its turn comes.
+        with suppress(HarnessError):
+            for pin, order in following:
+                if self._ahead and self._ahead.live.pin == pin:
+                    return
+                batch = self._new_batch(pin, order)
+                # A nightly with equal contents will reuse the outcomes that are about to be made.
+                if contents is None or contents != batch.live.stack.content_key:
+                    self.close()
+                    self._ahead = batch
+                    batch.prepare_in_background()
+                    return
+
+    def _run_fresh(self, wanted: Mapping[Pin, Collection[Cell]]) -> dict[Pin, StackResult]:
+        batches, jobs = {}, list[_Job]()
+        with ExitStack() as held:
+            for pin in filter(wanted.get, wanted):
+                batch = held.enter_context(self.batch(pin, _order(wanted[pin], fresh=True)))
+                batches[pin] = batch
+                try:
+                    jobs += [(batch, *job) for job in batch.tasks()]
+                except (IncompleteError, Unresolvable) as error:
+                    batch.result = StackResult(batch.live.stack, unavailable=error)
+            with self._showing(list(batches.values()), ", in fresh processes") as shown:
+                self._execute(jobs, self._workers, shown)
+        return {pin: batch.result for pin, batch in batches.items()}
+
+    def _execute(self, jobs: Sequence[_Job], workers: int, shown: Progress) -> None:
+        """The one place where the engine runs cells."""
+        if not jobs:
+            return
+        # Imported late: a run with nothing new does without pytest.
+        from harness.runner.spread.dispatch import run_tasks
+
+        batches = {batch for batch, _, _ in jobs}
+        shown.expect(len(jobs), sum(r.cached for b in batches for r in b.result.results.values()))
+
+        def record(index: int, transcript: Transcript) -> None:
+            batch, cell, _ = jobs[index]
+            shown.add(*batch.record([(cell, transcript)]))
+
+        def interrupt() -> None:
+            for batch in batches:
+                batch.live.close()
+
+        run_tasks([task for _, _, task in jobs], workers, record, interrupt)
+
+    @contextmanager
+    def _showing(self, batches: Sequence[Batch], how: str = "") -> Iterator[Progress]:
+        names = ", ".join(batch.live.stack.name for batch in batches)
+        with showing(names + how, self._show_progress and bool(batches)) as shown:
+            yield shown
+
+
+def _order(only: Cells, **how: object) -> Order:
+    return Order(None if only is None else frozenset(only), **how)  # type: ignore[arg-type]
+
+
+def _is_news(earlier: Result, now: Result) -> bool:
+    """Whether a fresh process's result needs a second one."""
+    had_two = earlier.outcome.fresh and not (earlier.cached or earlier.flaky)
+    if had_two or is_machine_fault(now.outcome):
+        return False
+    return earlier.flaky or not now.confirmed or differ(earlier.outcome, now.outcome)
+
+
+def _repeats(jobs: Sequence[_Job]) -> Iterator[_Job]:
+    repeated: set[str | None] = set()
+    seconds_left: float = _SECONDS_FOR_REPEATS
+    results = [(job[0].result.results[job[1].name], job) for job in jobs]
+    for first, (batch, cell, task) in sorted(results, key=lambda pair: pair[0].seconds):
+        cause = fingerprint(first.outcome)
+        if first.outcome.status.is_failure and not first.cached and cause not in repeated:
+            repeated.add(cause)
+            for _ in range(_REPEATS):
+                if (seconds_left := seconds_left - first.seconds) < 0:
+                    return
+                yield batch, cell, msgspec.structs.replace(task, shares_steps=False)

@@ -1,44 +1,52 @@
 """What a run gives back."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from harness.analysis import Verdict, fingerprint
+from harness.analysis.rows import Cell
+from harness.errors import HarnessError
 from harness.records import Failure, Outcome, Stack
 
 
-@dataclass(frozen=True)
-class Result:
-    outcome: Outcome
+@dataclass(frozen=True, kw_only=True)
+class Result(Verdict):
+    """A cell's verdict, and how this run came by it."""
+
     # The case's file on this machine.
     file: Path
     # It was known already, and did not run now.
     cached: bool = False
-    flaky: bool = False
-    # A fresh process gave it.
-    confirmed: bool = False
-    # It ran in a fork, and an earlier outcome of the same cell says otherwise.
-    contested: bool = False
+    # Why it ran although the stack had an outcome of it.
+    repeated_because: str = ""
 
     @classmethod
-    def of(cls, verdict: Verdict, file: Path, newest: Outcome | None = None) -> "Result":
-        outcome = newest or verdict.outcome
-        return cls(outcome, file, False, verdict.flaky, verdict.confirmed, verdict.disputed)
+    def of(
+        cls, verdict: Verdict, file: Path, newest: Outcome | None = None, **how: Any
+    ) -> "Result":
+        """The `newest` run is the one shown, unless the cell is flaky."""
+        outcome = newest if newest and not verdict.flaky else verdict.outcome
+        confirmed = verdict.confirmed and not differ(outcome, verdict.outcome)
+        return cls(outcome, verdict.flaky, confirmed, verdict.disputed, file=file, **how)
 
-    def replacing(self, earlier: "Result") -> "Result":
-        """For a fresh process's result: it overrules a fork, but not another fresh process."""
-        varies = earlier.outcome.fresh and differ(earlier.outcome, self.outcome)
-        return replace(self, flaky=self.flaky or varies)
+    @property
+    def seconds(self) -> float:
+        return sum(self.outcome.metrics.seconds.values())
 
 
 @dataclass
 class StackResult:
+    """The results of the cells that were asked for on one stack."""
+
     stack: Stack
-    results: dict[tuple[str, str], Result] = field(default_factory=dict)
+    results: dict[Cell, Result] = field(default_factory=dict)
     # The stack cannot be imported. Each result is then an `error`, and none is stored.
     broken: Failure | None = None
+    # Why the stack could not be had for confirming.
+    unavailable: HarnessError | None = None
     # The cell's outcome on the lane's previous stack, where it has one for the same case.
-    before: dict[tuple[str, str], Outcome] = field(default_factory=dict)
+    before: dict[Cell, Outcome] = field(default_factory=dict)
 
 
 def differ(first: Outcome, second: Outcome) -> bool:

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from harness.history import History
-from tests.bisect.fake_bench import FakeBench
+from tests.bisect.fake_engine import FakeEngine
 
 
 @pytest.fixture
@@ -14,4 +14,4 @@ def history(tmp_path):
 
 @pytest.fixture
 def lane(history):
-    return functools.partial(FakeBench, history)
+    return functools.partial(FakeEngine, history)

@@ -7,16 +7,16 @@ import pytest
 from harness.analysis import Thresholds
 from harness.bisect import spans
 from harness.bisect.driver import Bisector, SearchRange
-from harness.bisect.lab import Lab
 from harness.bisect.news import news
+from harness.bisect.observations import Observations
 from harness.errors import UsageError
 from harness.project import Project
 from harness.records import Lane
 from harness.report import ReportData, files
-from harness.runner.selection import Selection
+from harness.runner.collect.selection import Selection
 from harness.stacks import Pin, Stacks
 from tests import factories as make
-from tests.bisect.fake_bench import letters, name
+from tests.bisect.fake_engine import letters, name
 from tests.runner.cli import ROOT, Scratch
 
 
@@ -27,16 +27,18 @@ def everything(outcome):
 def test_new_takes_confirmed_regressions_widest_first_and_each_once(lane, history):
     cases = {f"wide{i}": letters("...AAA") for i in range(5)}
     others = {"narrow": "....BB", "unconfirmed": ".....C", "fixed": "DDD...", "old": "EEEEEE"}
-    bench = lane(6, **cases, **{case: letters(text) for case, text in others.items()})
-    for pin in (bench.pins[1], bench.pins[5]):
-        bench.run(pin, None)
-    bench.run_fresh({bench.pins[5]: [(c, "portable") for c in ("wide4", "narrow", "fixed", "old")]})
+    engine = lane(6, **cases, **{case: letters(text) for case, text in others.items()})
+    for pin in (engine.pins[1], engine.pins[5]):
+        engine.run(pin, None)
+    engine._run_fresh(
+        {engine.pins[5]: [(c, "portable") for c in ("wide4", "narrow", "fixed", "old")]}
+    )
 
     def bisect_next():
         new = news(history, make.nightly(6), everything, Thresholds(), most_causes=1)
-        span = new.span(bench)
-        assert span.pins == bench.pins[1:]
-        answer = Bisector(Lab(bench), span, Thresholds(), print).bisect()
+        span = new.span(engine)
+        assert span.pins == engine.pins[1:]
+        answer = Bisector(Observations(engine), span, Thresholds(), print).bisect()
         return new.left_out, {(f.cell[0], f.after.name) for f in answer.findings}
 
     assert bisect_next() == (1, {(case, name(4)) for case in ("wide0", "wide1", "wide4")})
@@ -98,8 +100,10 @@ def test_new_with_nothing_to_do_succeeds(tmp_path):
 
 
 def test_two_stacks_in_no_lane_are_enough_to_name_the_package(lane, history, tmp_path):
-    bench = lane(2, case=letters(".A", "torch"))
-    newer = bench.mix(*bench.pins, ["numpy", "torch"])
-    answer = Bisector(Lab(bench), SearchRange([bench.pins[0], newer]), Thresholds(), print).bisect()
+    engine = lane(2, case=letters(".A", "torch"))
+    newer = engine.mix(*engine.pins, ["numpy", "torch"])
+    answer = Bisector(
+        Observations(engine), SearchRange([engine.pins[0], newer]), Thresholds(), print
+    ).bisect()
     assert [(f.after.name, f.blame.package) for f in answer.findings] == [(newer.name, "torch")]
     assert "index.html" in dict(files(ReportData(history, Project.find(tmp_path))))

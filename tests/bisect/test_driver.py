@@ -9,7 +9,7 @@ from harness.bisect.text import render
 from harness.errors import ExitStatus
 from harness.records import Metrics, Stage, Status
 from tests import factories as make
-from tests.bisect.fake_bench import failing, letters, name, sized
+from tests.bisect.fake_engine import failing, letters, name, sized
 
 
 def found(answer):
@@ -17,58 +17,58 @@ def found(answer):
     return [(f.cell[0], f.change.kind, f.before.day.day, f.after.day.day) for f in answer.findings]
 
 
-def nights_run(bench):
-    return [stack for stack in bench.installed if ":with:" not in stack]
+def nights_run(engine):
+    return [stack for stack in engine.installed if ":with:" not in stack]
 
 
 def test_a_regression_is_located_confirmed_blamed_and_stored(lane, history):
-    bench = lane(16, a=letters("..........AAAAAA"))
-    answer = bench.bisect()
+    engine = lane(16, a=letters("..........AAAAAA"))
+    answer = engine.bisect()
     (change,) = answer.document()["changes"]
     assert (change["kind"], change["before"], change["after"]) == ("regression", name(10), name(11))
     assert (change["package"], change["untested"]) == ("executorch", [])
-    assert {stack for stack, _, fresh in bench.ran if fresh} == {name(10), name(11)}
-    assert (answer.stacks_run, answer.swaps_run) == (len(nights_run(bench)), 1) == (6, 1)
+    assert {stack for stack, _, fresh in engine.ran if fresh} == {name(10), name(11)}
+    assert (answer.stacks_run, answer.swaps_run) == (len(nights_run(engine)), 1) == (6, 1)
     assert [(b.after.name, b.package) for b in history.bisections()] == [(name(11), "executorch")]
 
 
 def test_history_answers_a_repeat_without_an_install(lane, history):
-    bench = lane(12, a=letters("....AAAAAAAA", "torch"))
-    bench.importable = lambda nights: nights["executorch"] <= nights["torch"] != 4
-    first = bench.bisect().document()
+    engine = lane(12, a=letters("....AAAAAAAA", "torch"))
+    engine.importable = lambda nights: nights["executorch"] <= nights["torch"] != 4
+    first = engine.bisect().document()
     assert first["changes"][0]["untested"] == [name(4)]
-    assert bench.bisect().document() == first | {"stacks_run": 0, "swaps_run": 0}
-    assert bench.installed == []
-    bench.bisect(swap=False)
+    assert engine.bisect().document() == first | {"stacks_run": 0, "swaps_run": 0}
+    assert engine.installed == []
+    engine.bisect(swap=False)
     assert [bisection.package for bisection in history.bisections()] == ["torch"]
 
 
 def test_a_killed_bisect_resumes(lane):
     def dying(build):
-        if len(bench.ran) == 4:
+        if len(engine.ran) == 4:
             raise KeyboardInterrupt
         return steady(build)
 
     steady = letters("..........AAAAAA")
-    bench = lane(16, a=dying)
+    engine = lane(16, a=dying)
     with pytest.raises(KeyboardInterrupt):
-        bench.bisect()
-    bench.cases["a"], done = steady, bench.ran[:3]
-    assert found(bench.bisect()) == [("a", "regression", 10, 11)]
-    assert not set(done) & set(bench.ran)
+        engine.bisect()
+    engine.cases["a"], done = steady, engine.ran[:3]
+    assert found(engine.bisect()) == [("a", "regression", 10, 11)]
+    assert not set(done) & set(engine.ran)
 
 
-def test_cells_share_stacks_and_one_witness_confirms_a_cause(lane):
+def test_cells_share_stacks_and_one_cell_confirms_a_cause(lane):
     same = letters("....AAAA")
-    bench = lane(8, a=same, b=same, c=letters("BBBB...."), calm=letters("........"))
-    answer = bench.bisect(swap=False)
+    engine = lane(8, a=same, b=same, c=letters("BBBB...."), calm=letters("........"))
+    answer = engine.bisect(swap=False)
     assert [kind for _, kind, *nights in found(answer) if nights == [4, 5]] == [
         *["regression"] * 2,
         "fix",
     ]
     assert answer.stacks_run <= 5
-    assert sorted(case for _, case, fresh in bench.ran if fresh) == ["a", "a", "c", "c"]
-    assert [stack for stack, case, _ in bench.ran if case == "calm"] == [name(8), name(1)]
+    assert sorted(case for _, case, fresh in engine.ran if fresh) == ["a", "a", "c", "c"]
+    assert [stack for stack, case, _ in engine.ran if case == "calm"] == [name(8), name(1)]
 
 
 def test_every_boundary_is_reported_with_the_right_words(lane):
@@ -96,44 +96,44 @@ def test_an_unrelated_failure_in_the_middle_is_not_the_bug(lane):
 
 
 def test_ends_that_agree_are_the_answer_unless_scanned(lane):
-    bench = lane(6, a=letters("..A..."))
-    answer = bench.bisect()
+    engine = lane(6, a=letters("..A..."))
+    answer = engine.bisect()
     assert (found(answer), answer.stacks_run, answer.status) == ([], 2, ExitStatus.OK)
     assert "both ends" in render(answer)
-    assert found(bench.bisect(scan=True)) == [("a", "regression", 2, 3), ("a", "fix", 3, 4)]
+    assert found(engine.bisect(scan=True)) == [("a", "regression", 2, 3), ("a", "fix", 3, 4)]
 
 
 def test_broken_and_missing_builds_make_a_range(lane):
-    bench = lane(9, a=letters("....AAAAA"))
-    bench.importable = lambda nights: nights["executorch"] not in (1, 4, 9)
-    bench.missing = {name(5)}
-    answer = bench.bisect(swap=False)
+    engine = lane(9, a=letters("....AAAAA"))
+    engine.importable = lambda nights: nights["executorch"] not in (1, 4, 9)
+    engine.missing = {name(5)}
+    answer = engine.bisect(swap=False)
     assert found(answer) == [("a", "regression", 3, 6)]
     assert (list(answer.findings[0].untested), answer.status) == ([name(4), name(5)], ExitStatus.OK)
     assert f"between `{name(3)}` and `{name(6)}`" in render(answer)
 
 
 def test_a_range_left_by_the_network_is_incomplete_and_narrows_later(lane):
-    bench = lane(5, a=letters("..AAA"))
-    bench.unreachable = {name(3)}
-    answer = bench.bisect(swap=False)
+    engine = lane(5, a=letters("..AAA"))
+    engine.unreachable = {name(3)}
+    answer = engine.bisect(swap=False)
     assert (found(answer), answer.status) == ([("a", "regression", 2, 4)], ExitStatus.INCOMPLETE)
-    bench.unreachable = set()
-    assert found(bench.bisect()) == [("a", "regression", 2, 3)]
+    engine.unreachable = set()
+    assert found(engine.bisect()) == [("a", "regression", 2, 3)]
 
 
 def test_a_stack_that_history_knows_but_is_gone_cannot_confirm(lane):
-    bench = lane(4, a=letters("..AA"))
-    for pin in bench.pins:
-        bench.run(pin, None)
-    bench.unreachable = {name(2)}
-    assert found(bench.bisect(swap=False)) == [("a", "regression", 1, 3)]
+    engine = lane(4, a=letters("..AA"))
+    for pin in engine.pins:
+        engine.run(pin, None)
+    engine.unreachable = {name(2)}
+    assert found(engine.bisect(swap=False)) == [("a", "regression", 1, 3)]
 
 
 def test_no_change_is_no_answer_if_an_end_is_broken(lane):
-    bench = lane(4, a=letters("...A"))
-    bench.importable = lambda nights: nights["executorch"] != 4
-    assert bench.bisect().status is ExitStatus.INCOMPLETE
+    engine = lane(4, a=letters("...A"))
+    engine.importable = lambda nights: nights["executorch"] != 4
+    assert engine.bisect().status is ExitStatus.INCOMPLETE
 
 
 @pytest.mark.parametrize(
@@ -156,11 +156,11 @@ def test_a_misleading_fork_is_overruled_and_the_search_goes_on(lane):
 def test_a_flaky_cell_gets_no_boundary_and_does_not_speak_for_its_group(lane):
     tosses = itertools.cycle([failing("bug A"), make.outcome])
     steady = letters("..AA")
-    bench = lane(4, a=lambda b: next(tosses) if b.night == 3 else steady(b), b=steady)
-    answer = bench.bisect(swap=False)
+    engine = lane(4, a=lambda b: next(tosses) if b.night == 3 else steady(b), b=steady)
+    answer = engine.bisect(swap=False)
     assert found(answer) == [("b", "regression", 2, 3)]
     assert answer.document()["flaky"] == [{"case": "a", "flow": "portable", "stack": name(3)}]
-    assert (name(3), "b", True) in bench.ran
+    assert (name(3), "b", True) in engine.ran
     assert "Flaky" in render(answer)
 
 
@@ -217,18 +217,18 @@ def test_a_requirement_that_moved_with_the_swap_stays_a_suspect(lane):
 
 
 def test_outcomes_that_are_never_reused_run_once_and_may_be_absent(lane):
-    bench = lane(8, script=letters("AA...BBB"), captured=letters("--...CCC"))
-    bench.reusable = False
-    answer = bench.bisect(swap=False)
+    engine = lane(8, script=letters("AA...BBB"), captured=letters("--...CCC"))
+    engine.reusable = False
+    answer = engine.bisect(swap=False)
     assert ("captured", "regression", 5, 6) in found(answer)
     assert [f for f in found(answer) if f[0] == "script"][-1][3] == 6
-    assert len(bench.ran) == len(set(bench.ran))
+    assert len(engine.ran) == len(set(engine.ran))
 
 
 def test_nights_with_equal_contents_are_one_step(lane):
-    bench = lane(20, a=letters("." * 13 + "A" * 7))
-    bench.contents = {night: "old" if night < 14 else "new" for night in range(1, 21)}
-    answer = bench.bisect(swap=False)
+    engine = lane(20, a=letters("." * 13 + "A" * 7))
+    engine.contents = {night: "old" if night < 14 else "new" for night in range(1, 21)}
+    answer = engine.bisect(swap=False)
     assert (found(answer), answer.stacks_run) == ([("a", "regression", 13, 14)], 2)
 
 
@@ -241,21 +241,21 @@ def test_a_case_that_is_another_on_old_stacks_is_compared_only_with_itself(lane)
 
 
 def test_without_a_lower_bound_each_cell_goes_back_to_its_latest_change(lane):
-    bench = lane(30, a=letters("B" * 5 + "." * 22 + "AAA"), b=letters("C" * 12 + "." * 18))
-    bench.run(bench.pins[1], None)
-    bench.run(bench.pins[20], None)
-    answer = bench.bisect(open_ended=True, swap=False)
+    engine = lane(30, a=letters("B" * 5 + "." * 22 + "AAA"), b=letters("C" * 12 + "." * 18))
+    engine.run(engine.pins[1], None)
+    engine.run(engine.pins[20], None)
+    answer = engine.bisect(open_ended=True, swap=False)
     assert found(answer) == [("b", "fix", 12, 13), ("a", "regression", 27, 28)]
-    assert name(1) not in bench.installed
+    assert name(1) not in engine.installed
 
 
 def test_the_next_stack_is_announced_ahead_and_progress_is_shown(lane):
-    bench = lane(9, a=letters("........A"))
-    bench.bisect(swap=False)
-    assert bench.guessed[:2] == [name(1), name(5)]
-    assert set(bench.guessed[2:]) & set(bench.installed[3:])
+    engine = lane(9, a=letters("........A"))
+    engine.bisect(swap=False)
+    assert engine.guessed[:2] == [name(1), name(5)]
+    assert set(engine.guessed[2:]) & set(engine.installed[3:])
     assert f"{name(1)}..{name(9)}: trying {name(5)} (cells in doubt: 1, steps left: about 3)" in (
-        bench.said
+        engine.said
     )
 
 

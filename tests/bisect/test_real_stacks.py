@@ -25,21 +25,11 @@ def coin():
 
 
 @pytest.mark.stack
-def test_finds_a_real_fix_calls_a_flake_flaky_and_then_answers_from_history(tmp_path):
+def test_blames_a_real_fix_calls_a_flake_flaky_and_then_answers_from_history(tmp_path):
     scratch = Scratch(tmp_path)
     scratch.write("cases/gelu.py", (ROOT / "cases/past_bugs/xnn_gelu_tanh.py").read_text())
     scratch.cases("coin", COIN.format(newest=NEWEST, tosses=str(tmp_path / "tosses")))
-    command = [
-        "bisect",
-        "--from",
-        OLDER,
-        "--to",
-        NEWEST,
-        "--flow",
-        "xnnpack",
-        "--no-swap",
-        "--json",
-    ]
+    command = ["bisect", "--from", OLDER, "--to", NEWEST, "--flow", "xnnpack", "--json"]
 
     ran = scratch.harness(*command, "--markdown", "issue.md")
     assert ran.code == 0, ran.err
@@ -48,7 +38,8 @@ def test_finds_a_real_fix_calls_a_flake_flaky_and_then_answers_from_history(tmp_
         ("xnn_gelu_tanh", "fix", OLDER, NEWEST)
     ]
     assert answer["flaky"] == [{"case": "coin", "flow": "xnnpack", "stack": NEWEST}]
-    assert answer["stacks_run"] == 2
+    assert (answer["stacks_run"], answer["changes"][0]["package"]) == (2, "executorch")
+    assert answer["swaps_run"] >= 1
     assert sorted(o.stack.name for o in scratch.stored() if o.fresh) == [OLDER, NEWEST]
     issue = (tmp_path / "issue.md").read_text()
     assert f"First good: `{NEWEST}`" in issue
@@ -56,5 +47,5 @@ def test_finds_a_real_fix_calls_a_flake_flaky_and_then_answers_from_history(tmp_
 
     stored = len(scratch.stored())
     again = scratch.harness(*command, "-k", "gelu")
-    assert json.loads(again.out) == answer | {"stacks_run": 0, "flaky": []}
+    assert json.loads(again.out) == answer | {"stacks_run": 0, "swaps_run": 0, "flaky": []}
     assert len(scratch.stored()) == stored

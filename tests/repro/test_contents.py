@@ -10,7 +10,7 @@ import pytest
 from harness.repro import needs
 from harness.repro.data import with_data
 from harness.repro.script import Script
-from harness.runner.casefile import CaseFile
+from harness.runner.collect.casefile import CaseFile
 from harness.stacks.model import Package, Wheel
 from tests import factories as make
 from tests.repro.shared_probe import reproductions
@@ -74,7 +74,7 @@ def test_imports_lead_to_packages_even_in_a_shared_namespace(tmp_path):
 )
 def test_a_script_finds_its_data_from_any_folder(tmp_path, name, path):
     scratch = Scratch(tmp_path)
-    file = CaseFile(scratch.cases("project", ""))
+    file = CaseFile(scratch.cases("project", ""), scratch.root)
     read = [name, "other/b.pt", ".env"]
     for one in read:
         scratch.write(one, "")

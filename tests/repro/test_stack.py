@@ -56,12 +56,12 @@ def test_the_cases_own_code_is_verified_at_the_first_try(reproduce, case, flow, 
 @pytest.mark.parametrize("flow", ["remembers", "xnnpack-to-backend", "xnnpack-int8", "saved"])
 def test_a_script_makes_the_very_program_that_the_flow_makes(shared, tmp_path, flow):
     found = shared[0]("dense", flow)
-    facts = found.bench.observe(None, tmp_path)
+    facts = found.workspace.observe(None, tmp_path)
     outcome = replace(found.original, stage=Stage.RUN)
-    written = script.for_case(found.bench.planned.cell.file, None, tmp_path, outcome, facts)
+    written = script.for_case(found.workspace.variations.cell.file, None, tmp_path, outcome, facts)
     check = f"assert Path('program.pte').read_bytes() == Path({str(tmp_path)!r}, 'program.pte').read_bytes()"  # noqa: E501
-    (file := found.bench.folder() / "repro.py").write_text(written.code + check)
-    assert found.bench.run_script(file, is_staged=True).failure is None
+    (file := found.workspace.folder() / "repro.py").write_text(written.code + check)
+    assert found.workspace.run_script(file, is_staged=True).failure is None
 
 
 def test_a_wrong_result_shrinks_to_the_operator_that_diverges(reproduce, tmp_path):
@@ -99,7 +99,7 @@ def test_a_script_that_does_not_fail_is_not_verified(reproduce, tmp_path):
 
 
 def test_a_flow_that_replaces_the_stages_is_refused(reproduce):
-    with pytest.raises(UsageError, match="replaces `execute`"):
+    with pytest.raises(UsageError, match="has its own `make`"):
         reproduce("waves", "opaque")
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.history import History
-from harness.runner.confirming import confirm
+from harness.runner.confirming import confirm_changes
 from harness.runner.results import Result, StackResult
 from tests import factories as make
 
@@ -15,16 +15,16 @@ def run_fresh_on_the_third_night(tmp_path, second_night_was_confirmed):
     tonight = make.failed(on=make.nightly(3))
     asked = []
 
-    def run(pin, cells, fresh):
-        asked.extend(cells)
-        return StackResult(tonight.stack)
+    def confirm(doubted):
+        asked.extend(doubted[None])
+        return {}
 
     with History.open(tmp_path / "results.db") as history:
         history.add(make.outcome(on=make.nightly(1)), tonight)
         second = make.failed(on=make.nightly(2))
         history.add(*make.confirmed(second) if second_night_was_confirmed else [second])
-        result = StackResult(tonight.stack, {tonight.cell: Result(tonight, Path())})
-        confirm(SimpleNamespace(history=history, run=run), None, result)
+        result = StackResult(tonight.stack, {tonight.cell: Result(tonight, file=Path())})
+        confirm_changes(SimpleNamespace(history=history, confirm=confirm), None, result)
     return asked == [tonight.cell]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.runner.process import LOG_LIMIT
+from harness.runner.client.process import LOG_LIMIT
 from tests.runner.cli import Scratch
 
 pytestmark = pytest.mark.stack

@@ -7,12 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.analysis.old_files import is_promised
+from harness.errors import UsageError
 from harness.project import Project
-from harness.runner import shards
-from harness.runner.casefile import CaseFile
-from harness.runner.catalog import Catalog
-from harness.runner.listing import Listing, flows_of_script
-from harness.runner.selection import Selection
+from harness.runner.collect import shards
+from harness.runner.collect.casefile import CaseFile
+from harness.runner.collect.catalog import Catalog
+from harness.runner.collect.listing import Listing, flows_of_script
+from harness.runner.collect.selection import Selection
+from harness.runner.execution.reuse import reuse_key
 
 SOURCE = '''\
 """Two cases."""
@@ -72,14 +74,6 @@ def test_reflection_reaches_everything(scratch):
     assert cells(scratch, source.replace("x + 1", "x + 2"))["first", "portable"].revision != before
 
 
-def test_a_natively_read_file_is_part_of_the_case(scratch):
-    source = SOURCE.replace("SIZE = 3", 'SIZE = load(HERE / "data" / "w.safetensors")')
-    scratch.write("cases/data/w.safetensors", "one")
-    before = cells(scratch, source)["first", "portable"].revision
-    scratch.write("cases/data/w.safetensors", "two")
-    assert cells(scratch, source)["first", "portable"].revision != before
-
-
 def test_flow_narrows_named_flows_and_replaces_the_default(scratch):
     assert set(cells(scratch, flows=("compile", "saved"))) == {
         ("first", "compile"),
@@ -92,6 +86,12 @@ def test_flow_narrows_named_flows_and_replaces_the_default(scratch):
 def test_keywords_match_cases_flows_and_tags(scratch):
     assert set(cells(scratch, keyword="small and not (xnn or coreml)")) == {("first", "portable")}
     assert set(cells(scratch, keyword="second[b] and compile")) == {("second[b]", "compile")}
+
+
+@pytest.mark.parametrize("keyword", ["a b", "a (b)", "()", "not", "a ; b", "(a", "a == 'b'"])
+def test_a_keyword_that_is_no_expression_is_refused(scratch, keyword):
+    with pytest.raises(UsageError, match="write words"):
+        cells(scratch, keyword=keyword)
 
 
 def test_extended_suites_run_only_when_asked_for(scratch):
@@ -107,7 +107,7 @@ def test_extended_suites_run_only_when_asked_for(scratch):
     [("", True), ("case(name='x')(first)", False), ("@case(flows=FLOWS)\ndef third(): ...", False)],
 )
 def test_a_file_needs_a_stack_to_be_listed_only_if_it_generates(scratch, extra, literal):
-    assert CaseFile(scratch.write("two.py", SOURCE + extra)).is_literal == literal
+    assert CaseFile(scratch.write("two.py", SOURCE + extra), scratch.root).is_literal == literal
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_file_needs_a_stack_to_be_listed_only_if_it_generates(scratch, extra, 
     ],
 )
 def test_a_scripts_flows_are_read_from_its_source(scratch, source, flows):
-    assert flows_of_script(CaseFile(scratch.write("script.py", source))) == flows
+    assert flows_of_script(CaseFile(scratch.write("script.py", source), scratch.root)) == flows
 
 
 @settings(derandomize=True, max_examples=100, database=None)
@@ -155,3 +155,42 @@ def test_a_built_in_case_can_be_named_outside_the_checkout(scratch, monkeypatch)
     selection = Selection(paths=(Path("cases/past_bugs/le_broadcast.py"),))
     (file,) = selection.files(Project.find())
     assert file.declarations[0].name == "le_broadcast"
+
+
+@pytest.mark.parametrize(
+    ("code", "reaches_out"),
+    [
+        ("import math, os\nimport numpy\nfrom helper import SIZE\ntorch.nn.ReLU().eval()", None),
+        ("from harness.probe.flows.coreml import CoreML", None),
+        ("import os\nos.getenv('X')", "os"),
+        ("def f():\n    import sentencepiece", "sentencepiece"),
+        ("torch.jit.load('/a')", "load"),
+        ("from torch import load as fetch", "torch.load"),
+        ("torch.utils.data.DataLoader([])", "DataLoader"),
+        ("eval('1')", "eval"),
+        ("from team.deep import x", "tokenizers"),
+    ],
+)
+def test_only_code_that_cannot_read_is_taken_at_its_word(scratch, code, reaches_out):
+    scratch.write("cases/helper.py", "SIZE = 3")
+    scratch.write("src/team/deep.py", "from .deeper import x")
+    scratch.write("src/team/deeper.py", "import tokenizers")
+    assert cells(scratch, SOURCE + code)["first", "portable"].file.code.reaches_out == reaches_out
+
+
+def test_the_built_in_cases_are_reused_without_a_stack():
+    files = Selection(everything=True).files(Project.find(Path(__file__).parent))
+    assert [file.path.name for file in files if file.code.reaches_out] == []
+
+
+def test_a_self_contained_file_is_keyed_on_the_data_beside_it(scratch):
+    source = (
+        "# /// script\n# [tool.harness]\n# self-contained = true\n# ///\nimport json\n" + SOURCE
+    )
+
+    def key_after(name, text):
+        scratch.write(f"cases/{name}", text)
+        return reuse_key(cells(scratch, source)["first", "portable"])
+
+    first = key_after("samples.jsonl", "1")
+    assert key_after("known.toml", "") == first != key_after("samples.jsonl", "2")

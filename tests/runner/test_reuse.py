@@ -1,11 +1,9 @@
 """An outcome is reused only while all that went into it is unchanged."""
 
-import shutil
-
 import pytest
 
 from harness.analysis import settle
-from tests.runner.cli import NEWEST, OLDER
+from tests.runner.cli import NEWEST, OLDER, Scratch
 
 pytestmark = pytest.mark.stack
 
@@ -33,11 +31,6 @@ def requires():
     import library
     return scaled(library.FACTOR)
 
-@case(flows=["portable"])
-def untouched():
-    with open("ran.log", "a") as log:
-        log.write("ran\\n")
-    return scaled(2)
 """
 LIBRARY = """
 [project]
@@ -62,95 +55,92 @@ def test_each_input_of_a_case_is_part_of_its_key(scratch):
         return {outcome["case"] for outcome in ran.outcomes if outcome["cached"]}
 
     assert cached_with("2") == set()
-    assert cached_with("2") == {"imports", "reads", "variable", "requires", "untouched"}
-    assert cached_with("3") == {"untouched"}
-    assert (scratch.root / "ran.log").read_text() == "ran\n"
+    assert cached_with("2") == {"imports", "reads", "variable", "requires"}
+    assert cached_with("3") == set()
 
 
-LOOKS = """
-import glob, shutil, sqlite3
+READERS = """
+import ctypes
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-KIND = "safe" + "tensors"
-
-def native(path):
-    import ctypes
-    libc = ctypes.CDLL(None)
-    libc.close(libc.open(path.encode(), 0))
-
-def checkpoint():
-    from safetensors.torch import load_file
-    return load_file(f"data/weights.{KIND}")
-
-def library():
-    import filecmp
-    return filecmp.cmpfiles("data", "data", ["a"])
-
-LOOKS = {
-    "exists": lambda: (HERE / "new.flag").exists(),
-    "isfile": lambda: os.path.isfile("data/gone"),
-    "access": lambda: os.access("cases/new.flag", os.R_OK),
-    "size": lambda: os.path.getsize("data/a"),
-    "folder_gone": lambda: os.path.isdir("empty"),
-    "listdir": lambda: os.listdir(HERE),
-    "glob": lambda: glob.glob("*.flag"),
-    "glob_of_absent": lambda: list(Path("later").glob("*")),
-    "native_path": lambda: native(str(HERE.parent / "data" / "a")),
-    "native_join": lambda: native(os.path.join("data", "a")),
-    "sqlite": lambda: sqlite3.connect("data/a").close(),
-    "library": library,
-    "checkpoint": checkpoint,
-    "same_texts": lambda: list(map(os.path.exists, ["x" * 999, "\\0", "ftp://me:hunter2@host"])),
-    "same_secret": lambda: os.path.exists(os.environ["MY_TOKEN"]),
-    "same_folder": lambda: os.path.isdir("data"),
-    "same_files": lambda: (Path("data/b").exists(), Path("never").exists(), shutil.which("x")),
-}
-
-def joining(x):
-    return x * len(os.path.join("data", "b"))
-
-def build(look):
-    look()
-    return Case(Apply(torch.neg), (torch.ones(2),))
-
-for name, look in LOOKS.items():
-    requires = ["safetensors"] * (look is checkpoint)
-    case(name=name, flows=["portable"], requires=requires, env=["MY_TOKEN"])(
-        lambda look=look: build(look)
-    )
+def scaled(factor):
+    return Case(Apply(lambda x: x * factor), (torch.ones(2),))
 
 @case(flows=["portable"])
-def same_strict():
-    return Case(Apply(joining), (torch.ones(2),), strict=True)
+def native():
+    libc, byte = ctypes.CDLL(None), ctypes.create_string_buffer(1)
+    libc.read(libc.open(b"../outside/factor", 0), byte, 1)
+    return scaled(int(byte.value))
+
+@case(flows=["portable"])
+def cache_folder():
+    return Case(torch.nn.ReLU(), (torch.ones(len(torch.hub.get_dir())),))
+
+@case(flows=["portable"])
+def option():
+    options = {"edge": {"_skip_dim_order": Path("flag").exists()}}
+    return Case(torch.nn.ReLU(), (torch.ones(2),), options=options)
+
+@case(flows=["portable", "needs-driver"])
+def steady():
+    return scaled(2)
+"""
+DRIVER = """
+import os
+from harness.probe.flows import Flow
+
+class NeedsDriver(Flow):
+    name = "needs-driver"
+
+    def missing(self):
+        return None if os.path.exists("flag") else "no driver"
 """
 
 
-def test_files_that_are_tested_for_or_read_natively_are_inputs(scratch):
-    def checkpoint(value):
-        header = b'{"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}'
-        content = len(header).to_bytes(8, "little") + header + bytes([value])
-        (scratch.root / "data/weights.safetensors").write_bytes(content)
+def test_what_is_read_unseen_is_found_by_building_again(tmp_path):
+    scratch = Scratch(tmp_path / "project")
+    scratch.cases("readers", READERS)
+    scratch.write("flows/driver.py", DRIVER)
+    scratch.write("../outside/factor", "2")
+    assert (
+        scratch.run("-n", "1", TORCH_HOME="a").one("steady", "needs-driver")["status"] == "skipped"
+    )
 
-    def run_again():
-        ran = scratch.run("-n", "1", MY_TOKEN="hunter2hunter2")
-        assert ran.code == 0, ran.err
-        return {outcome["case"] for outcome in ran.outcomes if not outcome["cached"]}
+    scratch.write("../outside/factor", "3")
+    scratch.write("flag", "")
+    ran = scratch.run("-n", "1", TORCH_HOME="longer")
 
-    scratch.cases("looks", LOOKS)
-    for name in ("data/a", "data/b", "data/gone", "empty/only"):
-        scratch.write(name, "")
-    checkpoint(1)
-    cases = run_again()
-    assert run_again() == set()
+    assert {(o["case"], o["flow"]): o["repeated_because"] for o in ran.outcomes} == {
+        ("native", "portable"): "its graph changed",
+        ("cache_folder", "portable"): "its inputs or weights changed",
+        ("option", "portable"): "its graph changed",
+        ("steady", "portable"): None,
+        ("steady", "needs-driver"): "its flow uses os, and so may depend on more than its code",
+    }
+    assert {o["status"] for o in ran.outcomes} == {"passed"}
+    assert [o["case"] for o in ran.outcomes if o["cached"]] == ["steady"]
+    assert "run again, since its graph changed: native portable, option portable" in ran.err
 
-    for name in ("data/a", "cases/new.flag", "new.flag", "later/file"):
-        scratch.write(name, "new")
-    checkpoint(2)
-    (scratch.root / "data/gone").unlink()
-    shutil.rmtree(scratch.root / "empty")
-    assert run_again() == {case for case in cases if not case.startswith("same_")}
-    assert not [path for o in scratch.stored() for path in o.info.files if "hunter2" in path]
+
+GENERATED = """\
+# /// script
+# dependencies = ["../library"]
+# ///
+import library
+import torch
+from harness import Case, case
+
+for name in library.NAMES:
+    case(name=name, flows=["portable"])(lambda: Case(torch.nn.ReLU(), (torch.ones(2),)))
+"""
+
+
+def test_cases_that_a_local_dependency_adds_are_listed(scratch):
+    scratch.write("cases/generated.py", GENERATED)
+    scratch.write("library/pyproject.toml", LIBRARY.replace('"1"', '"1"\ndescription = "x"'))
+    for names in (["a"], ["a", "b"]):
+        scratch.write("library/library.py", f"NAMES = {names}")
+        assert [outcome["case"] for outcome in scratch.run("-n", "1").outcomes] == names
 
 
 CHANGES = """
@@ -174,7 +164,7 @@ def count():
 @case(flows=["portable"])
 def flaky():
     fresh = "spawned" in sys.argv
-    if on_newest() and (not fresh or count() % 2 == 0):
+    if on_newest() and not os.path.exists("mended") and (not fresh or count() % 2 == 0):
         raise KeyError("now and then")
     return failing_if(False)
 
@@ -199,9 +189,13 @@ def test_fresh_processes_decide_and_an_edit_hides_nothing(scratch):
     assert ran.one("flaky")["flaky"]
     fork = ran.one("only_in_a_fork")
     assert (fork["status"], fork["flaky"]) == ("passed", False)
-    assert f"{NEWEST}, since {OLDER}: regressed: edited portable" in ran.err
+    assert f"{NEWEST}, since {OLDER}: regression: edited portable" in ran.err
     # It works on the older stack, so it is the stack that is blamed and not the case.
     assert (ran.verdict("edited"), ran.code) == (("error", "build"), 1)
+
+    scratch.write("mended", "")
+    again = scratch.run("-k", "flaky", "--rerun")
+    assert (again.code, again.one("flaky")["flaky"]) == (0, False)
 
 
 def test_an_undone_edit_is_undone_in_the_history_too(scratch):
@@ -221,22 +215,3 @@ def test_an_undone_edit_is_undone_in_the_history_too(scratch):
         assert (ran.code, ran.one("own")["cached"]) == (source == faulty, cached)
         assert settle(scratch.stored()).outcome.status == ran.one("own")["status"]
     assert len(scratch.stored()) == 3
-
-
-def test_a_file_that_one_case_names_is_no_input_of_its_neighbour(scratch):
-    scratch.cases(
-        "pair",
-        """
-        @case(flows=["portable"])
-        def names():
-            return Case(torch.nn.ReLU(), (torch.ones(len("weights.bin")),))
-
-        @case(flows=["portable"])
-        def neighbour():
-            return Case(torch.nn.ReLU(), (torch.ones(2),))
-        """,
-    )
-    for weights in "ab":
-        scratch.write("weights.bin", weights)
-        ran = scratch.run("-n", "1")
-    assert (ran.one("names")["cached"], ran.one("neighbour")["cached"]) == (False, True)

@@ -1,5 +1,6 @@
-"""One file per flow. A team's own flow subclasses `Flow`, or one of these, beside its cases."""
+"""One file per flow. A team's own flow subclasses one of these, beside its cases."""
 
-from harness.probe.flows.base import Flow
+from harness.probe.flows.base import BaseFlow
+from harness.probe.flows.executorch_flow import Flow
 
-__all__ = ["Flow"]
+__all__ = ["BaseFlow", "Flow"]

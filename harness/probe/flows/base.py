@@ -1,35 +1,52 @@
-"""The stages that take a case to a `.pte`, run it and compare it with eager."""
+"""What every flow does: export a case, make a program of it, run that and compare with eager."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from harness import Call, Case
-from harness.probe import channel, compat, graphs, old_files, values
-from harness.probe.comparison.eager import Eager
-from harness.probe.failures import CaseError
-from harness.probe.runtime import LoadedProgram, Signature, register_quantized_kernels
+from harness.probe import channel, quantization
+from harness.probe.comparison.judge import Judge
 from harness.probe.trial import Programs, Trial
 
+# Takes a call, and gives its result and its flat inputs as the call left them.
+Callee = Callable[[Call], tuple[Any, list[Any]]]
 
-class Flow:
-    """Override the hooks that differ. The host reads `name` and `requires` as literals."""
 
+class BaseFlow:
+    """One way from a model to a program that runs. A subclass gives at least `make` and `load`."""
+
+    # The host reads these three from the source, so no call may compute them.
     name: str
     # Packages to add to the stack. `{torch}` stands for its torch's major.minor version.
     # Where they cannot be had, the flow is skipped.
     requires: Sequence[str] = ()
+    # The system that its programs need, such as "macos". Elsewhere they are only lowered.
+    runs_on: str | None = None
+
+    # The package that is blamed for a wrong result or a crash, and its GitHub repository if the
+    # harness does not know it.
+    owner = "torch"
+    tracker = ""
+    # The keys of `Case.options` that this class reads, besides those of its bases.
+    option_names: Sequence[str] = ()
+    # A pattern for the message of a failure -> what usually helps.
+    remedies: Mapping[str, str] = {}
+    # The stage of the first call, for a flow that compiles only then.
+    first_call_stage = "run"
+
+    def environment(self) -> Mapping[str, str]:
+        """Variables to set before any other hook is called."""
+        return {}
 
     def missing(self) -> str | None:
         """Why this stack lacks the flow, if it does."""
         return None
 
     def cannot_run(self) -> str | None:
-        """Why this platform can make the `.pte` but not run it, if so."""
+        """Why this machine can make the program but not run it, if so."""
         return None
 
     def precision(self, case: Case) -> str | None:
@@ -43,127 +60,54 @@ class Flow:
     def calibration(self, case: Case) -> Iterable[Call | tuple[Any, ...]]:
         return case.calls
 
-    def passes(self, case: Case) -> list[Any]:
-        return []
+    def make(self, programs: Programs, case: Case, folder: Path) -> Any:
+        """From each method's exported program to whatever `load` takes. Files go in `folder`."""
+        raise NotImplementedError(f"the flow {self.name} has no `make`")
 
-    def partitioners(self, case: Case) -> list[Any]:
-        return []
+    def load(self, made: Any, case: Case) -> Callee:
+        raise NotImplementedError(f"the flow {self.name} has no `load`")
 
-    def lower(self, programs: Programs, case: Case) -> Any:
-        """From each method's exported program to an EdgeProgramManager."""
-        from executorch.exir import to_edge_transform_and_lower
+    def metrics(self, made: Any) -> Mapping[str, float]:
+        """The program's costs, such as bytes of SRAM. One that grows is a regression."""
+        return {}
 
-        return to_edge_transform_and_lower(
-            programs,
-            transform_passes=self.passes(case) or None,
-            partitioner=self.partitioners(case) or None,
-            compile_config=self.edge_config(case),
-        )
-
-    def edge_config(self, case: Case) -> Any:
-        from executorch.exir import EdgeCompileConfig
-
-        return EdgeCompileConfig(**case.options["edge"]) if "edge" in case.options else None
-
-    def serialize(self, edge: Any, case: Case) -> Any:
-        from executorch.exir import ExecutorchBackendConfig
-
-        return edge.to_executorch(ExecutorchBackendConfig(**case.options.get("backend", {})))
+    def repro_text(self, case: Case) -> Mapping[str, str] | None:
+        """Stage -> plain code that goes from `model` or `programs` to a function `run`."""
+        return None
 
     @property
     def shares_export(self) -> bool:
         """Whether it starts from the case's plain export, which flows can then share."""
-        return type(self).quantizer is Flow.quantizer
+        return type(self).quantizer is BaseFlow.quantizer
 
     def export(self, trial: Trial) -> Programs:
         if self.shares_export:
             return trial.programs()
         channel.enter("quantize")
         quantizer = self.quantizer(trial.case)
-        return (
-            trial.programs()
-            if quantizer is None
-            else trial.export(self._quantize(trial, quantizer))
-        )
+        if quantizer is None:
+            return trial.programs()
+        return trial.export(quantization.quantize(trial, quantizer, self.calibration(trial.case)))
 
-    def execute(self, trial: Trial, folder: Path) -> str:
-        """Go through the stages, and give the status. A failure is an exception."""
-        file, signatures = self.make(trial, folder)
+    def execute(self, trial: Trial, programs: Programs, folder: Path) -> str:
+        """Go through the stages after export, and give the status. A failure is an exception."""
+        channel.enter("lower")
+        made = self.make(programs, trial.case, folder)
+        channel.tell(of_flow={name: float(cost) for name, cost in self.metrics(made).items()})
         if reason := self.cannot_run():
             channel.note(reason)
             return "lowered"
-        channel.enter("load")
-        program = LoadedProgram(file, signatures)
-        judge = trial.judge(self.precision(trial.case))
-        for index in range(len(trial.reference.calls)):
-            judge.check(index, program)
-        judge.finish()
-        if trial.keep_as and judge.could_fail:
-            calls, quantized = trial.reference.calls, trial.reference is not trial.eager
-            old_files.keep(file, signatures, calls, judge.max_error, quantized, trial.keep_as)
+        self.compare(trial, made)
         return "passed"
 
-    def make(self, trial: Trial, folder: Path) -> tuple[Path, dict[str, Signature]]:
-        """Write the `.pte`, and say how to call each of its methods."""
-        _check_options(trial.case)
-        file, programs = folder / "program.pte", self.export(trial)
-        channel.enter("lower")
-        if graphs.is_quantized(graphs.operators_in(programs)):
-            register_quantized_kernels()
-        edge = self.lower(programs, trial.case)
-        lowered = {name: edge.exported_program(name) for name in programs}
-        channel.tell(**graphs.delegation(lowered))
-        signatures = {name: Signature.of(program) for name, program in lowered.items()}
-        channel.enter("serialize")
-        manager = self.serialize(edge, trial.case)
-        with file.open("wb") as stream:
-            manager.write_to_file(stream)
-        plans = manager.executorch_program.execution_plan
-        channel.tell(
-            pte_size=file.stat().st_size,
-            # The first entry stands for constants, and means nothing.
-            planned_memory=sum(sum(plan.non_const_buffer_sizes[1:]) for plan in plans),
-        )
-        return file, signatures
+    def compare(self, trial: Trial, made: Any) -> Judge:
+        channel.enter("load")
+        program = self.load(made, trial.case)
+        judge = trial.judge(self.precision(trial.case))
+        for index in range(len(trial.reference.calls)):
+            judge.check(index, program, stage="run" if index else self.first_call_stage)
+        judge.finish()
+        return judge
 
     def warm_up(self) -> None:
-        """Lower a toy model. Running one would start threads, which forks cannot inherit."""
-        if self.missing() is None:
-            toy = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.ReLU())
-            trial = Trial(lambda: Case(toy, (torch.ones(1, 2),)))
-            self.serialize(self.lower(self.export(trial), trial.case), trial.case)
-
-    def _quantize(self, trial: Trial, quantizer: Any) -> torch.nn.Module:
-        case = trial.case
-        if any(call.method != "forward" for call in case.calls):
-            raise CaseError("a quantized flow takes only `forward`")
-        captured = trial.export_call(case.model, case.calls[0], compat.export_for_quantization)
-        prepared = compat.pt2e().prepare_pt2e(captured.module(), quantizer)
-        state = {name: buffer.clone() for name, buffer in case.model.named_buffers()}
-        with torch.no_grad():
-            for sample in self.calibration(case):
-                call = values.copy_call(sample if isinstance(sample, Call) else Call(sample))
-                prepared(*call.args, **call.kwargs)
-        quantized = compat.pt2e().convert_pt2e(prepared)
-        _rewind_state(quantized, state, trial.eager.mutated_buffers())
-        untouched = values.copy_model(quantized)
-        trial.reference = Eager(lambda: values.copy_model(untouched), trial.eager.calls)
-        return quantized
-
-
-def _check_options(case: Case) -> None:
-    """Up front, since a mistyped option is no failure of the stage that reads it."""
-    from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig
-
-    for name, config in {"edge": EdgeCompileConfig, "backend": ExecutorchBackendConfig}.items():
-        try:
-            config(**case.options.get(name, {}))
-        except TypeError as error:
-            raise CaseError(f'options["{name}"]: {error}') from None
-
-
-def _rewind_state(model: torch.nn.Module, initial: dict[str, Any], mutated: set[str]) -> None:
-    """Calibration advanced the model's state, and a `.pte` starts from the beginning."""
-    for name, buffer in model.named_buffers():
-        if name in mutated:
-            buffer.copy_(initial[name])
+        """Do the flow's lazy imports, once for all forks. It must start no thread."""

@@ -1,4 +1,6 @@
+import importlib.util
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from harness import Case
@@ -8,12 +10,26 @@ from harness.probe.flows import Flow
 
 
 class CoreML(Flow):
-    """Reads the options `coreml_target`, such as "iOS18", and `coreml_precision`."""
+    """The default CoreML partitioner, in float16 unless the case's options say otherwise."""
 
     name = "coreml"
+    runs_on = "macos"
+    option_names = ("coreml_target", "coreml_precision")
+    remedies: Mapping[str, str] = {
+        r"minimum.deployment.target": "Raise the case's `coreml_target` option.",
+        r"Unsupported fx node|convert function for op": (
+            "coremltools lacks the operator. Keep it off with skip_ops_for_coreml_delegation."
+        ),
+    }
 
     def missing(self) -> str | None:
-        return compat.coreml_missing()
+        """Only what is absent by design: a backend that is there but broken has to fail."""
+        if importlib.util.find_spec("coremltools") is None:
+            return "this stack has no coremltools"
+        first = (0, 6) if sys.platform == "darwin" else (0, 7)
+        if compat.executorch_before(*first):
+            return f"CoreML lowers on this platform from executorch {first[0]}.{first[1]}"
+        return None
 
     def cannot_run(self) -> str | None:
         return None if sys.platform == "darwin" else "CoreML runs only on macOS"

@@ -1,9 +1,10 @@
 from pathlib import Path
 
+from harness import Case
 from harness.probe import channel
-from harness.probe.flows import Flow
-from harness.probe.runtime import Signature, register_quantized_kernels
-from harness.probe.trial import Trial
+from harness.probe.flows.executorch_flow import Flow, Pte
+from harness.probe.runtime import register_quantized_kernels
+from harness.probe.trial import Programs, Trial
 
 
 class OldFile(Flow):
@@ -11,12 +12,14 @@ class OldFile(Flow):
 
     shares_export = False
 
-    def make(self, trial: Trial, folder: Path) -> tuple[Path, dict[str, Signature]]:
+    def export(self, trial: Trial) -> Programs:
+        return {}
+
+    def make(self, programs: Programs, case: Case, folder: Path) -> Pte:
         channel.enter("load")
-        options = trial.case.options
-        if options["quantized"]:
+        if case.options["quantized"]:
             register_quantized_kernels()
-        return options["file"], options["signatures"]
+        return Pte(case.options["file"], case.options["signatures"])
 
     def warm_up(self) -> None:
         """Nothing is lowered here."""

@@ -17,12 +17,11 @@ from harness import Call, Case
 from harness.probe import channel, compat, graphs, loading, values
 from harness.probe.comparison.judge import Judge
 from harness.probe.comparison.standard import Finding, Output, Standard
-from harness.probe.flows import Flow
-from harness.probe.flows.compiled import Compiled
+from harness.probe.flows import BaseFlow, Flow
 from harness.probe.repro import artifacts
-from harness.probe.repro.recipe import Recipe
+from harness.probe.repro.recipe import RecipeWriter
 from harness.probe.repro.spelling import Code, Unspellable, export_switches, spell, try_spell
-from harness.probe.runtime import Signature
+from harness.probe.runtime import MethodLayout
 from harness.probe.trial import Programs, Trial
 
 _MOST_POSITIONS = 16
@@ -48,54 +47,59 @@ def tell_builder(file: Path, case: str) -> None:
             )
 
 
-def observe(flow: Flow, trial: Trial, folder: Path) -> str:
+def observe(flow: BaseFlow, trial: Trial, folder: Path) -> None:
     _tell_case(trial)
     try:
         channel.tell(recipe=_recipe(flow, trial.case))
     except Unspellable as error:
         channel.tell(refusal=f"the flow {flow.name} cannot be written as a script: {error}")
-    lower, judge = flow.lower, trial.judge
+    judge = trial.judge
 
     def watched_lower(programs: Programs, case: Case) -> Any:
-        _tell_calls(trial)
-        channel.tell(quantized_kernels=graphs.is_quantized(graphs.operators_in(programs)))
-        channel.tell(
-            single_valued=[n for n, p in programs.items() if p.call_spec.out_spec.is_leaf()]
-        )
-        artifacts.write_graphs(folder / "exported.txt", programs)
+        assert isinstance(flow, Flow)
         with artifacts.partitioners_reasons() as reasons:
-            edge = lower(programs, case)
+            edge = type(flow).lower(flow, programs, case)
         lowered = {name: edge.exported_program(name) for name in programs}
         artifacts.write_graphs(folder / "edge.txt", lowered)
         artifacts.write_delegation(folder / "delegation.md", lowered, reasons)
-        channel.tell(mutated={name: Signature.of(p).mutated for name, p in lowered.items()})
+        channel.tell(mutated={name: MethodLayout.of(p).mutated for name, p in lowered.items()})
         return edge
 
     def watched_judge(precision: str | None) -> Judge:
-        return _Witness(judge(precision)._standard)
+        return _ReportingJudge(judge(precision)._standard)
 
     vars(flow)["lower"], vars(trial)["judge"] = watched_lower, watched_judge
-    return flow.execute(trial, folder)
+    programs = flow.export(trial)
+    _tell_calls(trial)
+    channel.tell(
+        quantized_kernels=graphs.is_quantized(graphs.operators_in(programs)),
+        single_valued=[name for name, p in programs.items() if p.call_spec.out_spec.is_leaf()],
+    )
+    if programs:
+        artifacts.write_graphs(folder / "exported.txt", programs)
+    flow.execute(trial, programs, folder)
 
 
-def _recipe(flow: Flow, case: Case) -> dict[str, Any]:
-    recipe, kind = Recipe(flow, case), type(flow)
-    if kind.execute not in (Flow.execute, Compiled.execute) or kind.make is not Flow.make:
-        raise Unspellable("it replaces `execute` or `make`")
-    steps = {"start": "self.__init__()"} if kind.__init__ is not object.__init__ else {}
-    if isinstance(flow, Compiled):
-        steps |= {"device": "self.device()", "backend": "self.backend"}
-    else:
-        steps |= {"lower": "self.lower(programs, case)", "serialize": "self.serialize(edge, case)"}
+def _recipe(flow: BaseFlow, case: Case) -> dict[str, Any]:
+    recipe, kind = RecipeWriter(flow, case), type(flow)
+    steps: dict[str, str] = {}
+    if (text := flow.repro_text(case)) is None:
+        if (kind.execute, kind.make, kind.load) != (Flow.execute, Flow.make, Flow.load):
+            raise Unspellable("it has its own `make` or `load`, and no `repro_text`")
+        steps = {"lower": "self.lower(programs, case)", "serialize": "self.serialize(edge, case)"}
+        if kind.__init__ is not object.__init__:
+            steps = {"start": "self.__init__()", **steps}
         if kind.export is not Flow.export:
             steps["export"] = "self.export(programs)"
-        if not flow.shares_export and flow.quantizer(case) is not None:
-            steps |= {"quantizer": "self.quantizer(case)", "pt2e": "compat.pt2e()"}
-            steps["capture"] = f"torch.export.{compat.quantization_export_name()}"
-            if kind.calibration is not Flow.calibration:
-                steps["calibration"] = "self.calibration(case)"
+    if not flow.shares_export and flow.quantizer(case) is not None:
+        steps |= {"quantizer": "self.quantizer(case)", "pt2e": "compat.pt2e()"}
+        steps["capture"] = f"torch.export.{compat.quantization_export_name()}"
+        if kind.calibration is not Flow.calibration:
+            steps["calibration"] = "self.calibration(case)"
     return {
         "steps": {name: recipe.expression(text) for name, text in steps.items()},
+        "text": dict(text or {}),
+        "environment": dict(flow.environment()),
         "imports": recipe.imports,
         "functions": list(recipe.functions.values()),
         "globals": recipe.globals,
@@ -154,7 +158,7 @@ def _derivation(call: Call, example: Call) -> list[str | None]:
     return sources
 
 
-class _Witness(Judge):
+class _ReportingJudge(Judge):
     """Tells which call is being made, and the tolerance of an output that misses it."""
 
     def __init__(self, standard: Standard) -> None:

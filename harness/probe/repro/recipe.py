@@ -15,12 +15,14 @@ from typing import Any
 
 from harness import Case
 from harness.probe import compat
-from harness.probe.flows import Flow
+from harness.probe.flows import BaseFlow
 from harness.probe.repro.spelling import Unspellable, spell, try_spell
 
 
-class Recipe:
-    def __init__(self, flow: Flow, case: Case) -> None:
+class RecipeWriter:
+    """Writes calls to a flow's hooks as source, and collects what that source needs."""
+
+    def __init__(self, flow: BaseFlow, case: Case) -> None:
         self.flow, self.case = flow, case
         self.imports: list[str] = []
         self.functions: dict[str, str] = {}
@@ -47,7 +49,7 @@ class Recipe:
             definition.args.defaults = []
             call.args = [value for parameter, value in given.items() if parameter in used]
         is_overridden = getattr(type(self.flow), name) is not getattr(owner, name)
-        suffix = f"_{len(inherited)}" * is_overridden
+        suffix = f"_{len(inherited)}" if is_overridden else ""
         definition.name = f"{name.strip('_')}{suffix}"
         self.functions[definition.name] = ast.unparse(definition)
         return ast.Call(_parse(definition.name), call.args, call.keywords)
@@ -74,7 +76,7 @@ class Recipe:
 
 
 class _Specializer(ast.NodeTransformer):
-    def __init__(self, recipe: Recipe, owner: type) -> None:
+    def __init__(self, recipe: RecipeWriter, owner: type) -> None:
         self._recipe, self._owner = recipe, owner
 
     def visit(self, node: ast.AST) -> Any:

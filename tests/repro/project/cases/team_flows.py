@@ -28,8 +28,8 @@ class Aborts(Xnnpack):
 class Opaque(Flow):
     name = "opaque"
 
-    def execute(self, trial, folder):
-        return super().execute(trial, folder)
+    def make(self, programs, case, folder):
+        return super().make(programs, case, folder)
 
     def passes(self, case):
         raise RuntimeError("always")

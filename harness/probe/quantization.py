@@ -1,0 +1,42 @@
+"""Quantizes a case's model with PT2E."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from harness import Call
+from harness.probe import compat, values
+from harness.probe.comparison.eager import Eager
+from harness.probe.failures import CaseError
+from harness.probe.trial import Trial
+
+
+def quantize(
+    trial: Trial, quantizer: Any, samples: Iterable[Call | tuple[Any, ...]]
+) -> torch.nn.Module:
+    """The quantized model, which also becomes the trial's reference."""
+    case = trial.case
+    if any(call.method != "forward" for call in case.calls):
+        raise CaseError("a quantized flow takes only `forward`")
+    captured = trial.export_call(case.model, case.calls[0], compat.export_for_quantization)
+    prepared = compat.pt2e().prepare_pt2e(captured.module(), quantizer)
+    state = {name: buffer.clone() for name, buffer in case.model.named_buffers()}
+    with torch.no_grad():
+        for sample in samples:
+            call = values.copy_call(sample if isinstance(sample, Call) else Call(sample))
+            prepared(*call.args, **call.kwargs)
+    quantized = compat.pt2e().convert_pt2e(prepared)
+    _rewind_state(quantized, state, trial.eager.mutated_buffers())
+    untouched = values.copy_model(quantized)
+    trial.reference = Eager(lambda: values.copy_model(untouched), trial.eager.calls)
+    return quantized
+
+
+def _rewind_state(model: torch.nn.Module, initial: dict[str, Any], mutated: set[str]) -> None:
+    """Calibration advanced the model's state, and a `.pte` starts from the beginning."""
+    for name, buffer in model.named_buffers():
+        if name in mutated:
+            buffer.copy_(initial[name])

@@ -1,0 +1,1 @@
+"""Finds case files and flows, and expands a selection into cells. It runs nothing."""

@@ -1,0 +1,58 @@
+"""A whole run: its stacks, its baseline, and each stack's changes confirmed in turn."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import IncompleteError
+from harness.redaction import redact
+from harness.runner.confirming import confirm_changes
+from harness.runner.engine import Engine
+from harness.runner.output.acceptance import Acceptance
+from harness.runner.output.summary import Summary
+from harness.runner.results import StackResult
+from harness.stacks import Pin, Stacks, Unresolvable
+
+
+def choose_pins(stacks: Stacks, specs: Sequence[str], python: Path | None) -> list[Pin]:
+    pins = [pin for spec in specs for pin in stacks.resolve(spec)]
+    pins += [stacks.existing(python)] if python else []
+    return list(dict.fromkeys(pins)) or stacks.default()
+
+
+def start_summary(
+    engine: Engine, pins: Sequence[Pin], baseline: str | None, use_known: bool = True
+) -> Summary:
+    """Reads known.toml and runs the baseline, so that a fault in either shows before the run."""
+    acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files], use_known)
+    sharded = engine.catalog.selection.shard != (1, 1)
+    if baseline:
+        named = engine.stacks.one(baseline, "--baseline")
+        # The baseline's own split into shards may be another.
+        cells = {cell for pin in pins for cell in engine.cells(pin)} if sharded else None
+        acceptance.baseline = engine.run(named, cells)
+        if broken := acceptance.baseline.broken:
+            raise IncompleteError(f"the baseline {baseline} cannot be imported: {broken.message}")
+    return Summary(acceptance, sharded=sharded)
+
+
+def sweep(engine: Engine, pins: Sequence[Pin], rerun: bool, summary: Summary) -> None:
+    """One stack after another. One that cannot be had is noted, and the rest still run."""
+    for index, pin in enumerate(pins):
+        try:
+            run = engine.run(pin, rerun=rerun, following=[(p, None) for p in pins[index + 1 :]])
+        except (IncompleteError, Unresolvable) as error:
+            if len(pins) == 1 and isinstance(error, Unresolvable):
+                raise
+            summary.incomplete[pin.name] = redact(str(error))
+        else:
+            conclude(engine, pin, run, summary)
+    if not (engine.matched or summary.incomplete):
+        raise engine.nothing_matched()
+
+
+def conclude(engine: Engine, pin: Pin, run: StackResult, summary: Summary) -> None:
+    try:
+        confirm_changes(engine, pin, run)
+    except (IncompleteError, Unresolvable) as error:
+        summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
+    summary.add(run)
