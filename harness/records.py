@@ -211,3 +211,21 @@ class Run(Record, frozen=True, kw_only=True):
     cells: int = 0
     # The stack could not be imported, so no cell ran.
     broken: Failure | None = None
+    # The shards together select every case of the project, in these flows or else in all.
+    every_case: bool = False
+    flows: tuple[str, ...] = ()
+
+
+class PlannedJob(Record, frozen=True, kw_only=True):
+    """A job that a night was meant to run. It is stored even if the job never started."""
+
+    id: str
+    # When the night was planned.
+    created: datetime
+    # As far as its name tells: the real one may never have been locked for this platform.
+    stack: Stack
+    shard: tuple[int, int] = (1, 1)
+    # The job left no results.
+    lost: bool = False
+    # Why the stack could not be pinned. If not even its name was found, `stack` has the lane's.
+    unpinned: str = ""

@@ -7,7 +7,18 @@ from datetime import UTC, date, datetime, timedelta
 from msgspec.structs import replace
 
 from harness.digests import digest
-from harness.records import CaseInfo, Failure, Lane, Metrics, Outcome, Run, Stack, Stage, Status
+from harness.records import (
+    CaseInfo,
+    Failure,
+    Lane,
+    Metrics,
+    Outcome,
+    PlannedJob,
+    Run,
+    Stack,
+    Stage,
+    Status,
+)
 
 _ticks = itertools.count()
 
@@ -92,3 +103,9 @@ def confirmed(*outcomes):
 
 def run(on=None, **fields):
     return Run(**{"id": uuid.uuid4().hex, "created": now(), "stack": on or stack()} | fields)
+
+
+def job(on, **fields):
+    """A job that was planned for the stack `on`, which it knows by name alone."""
+    stand_in = replace(on, key=digest("planned", on.name, on.platform), versions={})
+    return PlannedJob(**{"id": uuid.uuid4().hex, "created": now(), "stack": stand_in} | fields)

@@ -74,7 +74,7 @@ def change(
         case Reading.WORKS, Reading.FAILS:
             return _with_cause(ChangeKind.REGRESSION, before, after, _same_reach(before, after))
         case Reading.FAILS, Reading.WORKS:
-            return _with_cause(ChangeKind.FIX, before, after, _same_reach(after, before))
+            return _with_cause(ChangeKind.FIX, before, after, got_past(after, before.stage))
         case _:
             return _between_failures(before, after)
 

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.analysis.changes import change
 from harness.analysis.coverage import Coverage, coverage
-from harness.analysis.groups import ChangeGroup, group_changes
+from harness.analysis.groups import ChangeGroup
 from harness.analysis.lanes import predecessors
 from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds
+from harness.analysis.pairs import Apart, PackageMove, case_packages, compare_cell, groups_of
 from harness.analysis.rows import Cell, Source
+from harness.analysis.schedule import Schedule
 from harness.analysis.timings import TimingStep, step
-from harness.analysis.verdicts import Verdict, by_cell, settle
-from harness.records import Outcome, Stack
+from harness.analysis.verdicts import by_cell
+from harness.records import Stack
 
 
 @dataclass(frozen=True)
@@ -24,49 +25,37 @@ class StackDiff:
     coverage: tuple[Coverage, Coverage]
     groups: list[ChangeGroup]
     unchanged: list[Cell]
-    # Why cells were not compared: flaky, edited, no verdict, only before or only after.
-    apart: dict[str, list[Cell]]
+    apart: dict[Apart, list[Cell]]
     slower: list[TimingStep]
+    case_packages: list[PackageMove]
 
 
 def compare(
     source: Source, before: Stack, after: Stack, thresholds: Thresholds = DEFAULT_THRESHOLDS
 ) -> StackDiff:
     old, new = by_cell(source.outcomes(before)), by_cell(source.outcomes(after))
-    changes, confirmed, unchanged = [], set(), []
-    apart = defaultdict(list)
+    compared, apart = [], defaultdict(list)
     for cell in sorted(old | new):
-        pair = _verdicts(old.get(cell, []), new.get(cell, []))
-        if isinstance(pair, str):
-            apart[pair].append(cell)
-        elif found := change(pair[0].outcome, pair[1].outcome, thresholds):
-            changes.append(found)
-            if pair[1].confirmed:
-                confirmed.add(cell)
+        found = compare_cell(old.get(cell, []), new.get(cell, []), thresholds)
+        if isinstance(found, Apart):
+            apart[found].append(cell)
         else:
-            unchanged.append(cell)
+            compared.append(found)
+    unchanged = [one.after.outcome.cell for one in compared if not one.change]
+    jobs = Schedule(source).jobs
     return StackDiff(
         before,
         after,
-        (coverage(source.runs(before), len(old)), coverage(source.runs(after), len(new))),
-        group_changes(changes, confirmed),
+        (
+            coverage(source.runs(before), len(old), jobs(before)),
+            coverage(source.runs(after), len(new), jobs(after)),
+        ),
+        groups_of(compared),
         unchanged,
         dict(apart),
         list(_slower(source, before, after, unchanged, thresholds)),
+        case_packages((old[cell][-1], new[cell][-1]) for cell in old.keys() & new.keys()),
     )
-
-
-def _verdicts(old: list[Outcome], new: list[Outcome]) -> tuple[Verdict, Verdict] | str:
-    """Those of the newest series that ran on both stacks, or why there are none to compare."""
-    if not (old and new):
-        return "only before" if old else "only after"
-    for run in reversed(new):
-        if earlier := [other for other in old if other.info.same_series(run.info)]:
-            pair = settle(earlier), settle(o for o in new if o.info.same_series(run.info))
-            if pair[0].flaky or pair[1].flaky:
-                return "flaky"
-            return pair if pair[0].counts and pair[1].counts else "no verdict"
-    return "edited"
 
 
 def _slower(

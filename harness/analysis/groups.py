@@ -36,9 +36,17 @@ class ChangeGroup:
 
     @property
     def before(self) -> Stack:
-        """For a regression, the last good stack. Cells that missed a night go back further."""
-        stacks = (change.before.stack for change in self.changes)
-        return max(stacks, key=lambda stack: (stack.lane == self.after.lane, stack.order))
+        """For a regression, the last stack on which any of the cells was good."""
+        return self.by_before[0][0].before.stack
+
+    @property
+    def by_before(self) -> list[list[Change]]:
+        """By the stack of the earlier side, newest first. A cell that missed a night goes back."""
+        found = defaultdict(list)
+        for change in self.changes:
+            stack = change.before.stack
+            found[stack.lane == self.after.lane, stack.order, stack.key].append(change)
+        return [found[key] for key in sorted(found, reverse=True)]
 
     @property
     def after(self) -> Stack:

@@ -1,11 +1,12 @@
 """The light view of outcomes, for sweeps over a whole history."""
 
 from collections.abc import Hashable, Iterable
+from datetime import datetime
 from typing import Protocol
 
 from msgspec import Struct
 
-from harness.records import Outcome, Run, Stack, Stage, Status
+from harness.records import Outcome, PlannedJob, Run, Stack, Stage, Status
 
 Cell = tuple[str, str]  # case and flow
 
@@ -27,6 +28,10 @@ class Source(Protocol):
     def stacks(self) -> list[Stack]: ...
 
     def runs(self, stack: Stack | None = None) -> list[Run]: ...
+
+    def jobs(self) -> list[PlannedJob]: ...
+
+    def last_used(self) -> dict[str, datetime]: ...
 
     def rows(self, stack: Stack) -> list[LightRow]: ...
 

@@ -2,20 +2,38 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
 from functools import cached_property
 
-from harness.analysis.changes import ChangeKind, got_past
+from harness.analysis.changes import ChangeKind
 from harness.analysis.coverage import Coverage
-from harness.analysis.fingerprints import fingerprint, signature_of
+from harness.analysis.episodes import Episode, episodes
+from harness.analysis.fingerprints import signature_of
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.metrics import Thresholds
+from harness.analysis.pairs import PackageMove
 from harness.analysis.rows import Cell
+from harness.analysis.schedule import DATED_LANES
 from harness.analysis.timings import TimingStep
-from harness.analysis.tracks import ResultSpan, Track
-from harness.records import Failure, Lane, Outcome, Stack, Status
+from harness.analysis.tracks import Track
+from harness.records import Failure, Lane, Stack, Status
+
+# Upstream often misses one night, and GitHub's schedules run late.
+_QUIET_AFTER = timedelta(hours=60)
 
 
-@dataclass(frozen=True)
+class NoEvidence(StrEnum):
+    """Why a cell says nothing about a stack. Each value completes "3 cells ..."."""
+
+    ABSENT = "did not run"
+    ERROR = "hit an error"
+    FLAKY = "flaked"
+    SKIPPED = "got skipped"
+    UNCHECKED = "checked less than before"
+
+
+@dataclass(frozen=True, kw_only=True)
 class LaneNight:
     """One stack of a timeline, be it a nightly or a release."""
 
@@ -23,9 +41,19 @@ class LaneNight:
     coverage: Coverage
     # (flow, status) -> cells.
     counts: Counter[tuple[str, Status]]
-    # Against each cell's last verdict, however many stacks back that is.
+    # Against each cell's last evidence, however many stacks back that is.
     groups: list[ChangeGroup]
-    flaky: list[Cell]
+    case_packages: list[PackageMove]
+    # Every flake and error, and the other cells that gave evidence before and give none here.
+    no_evidence: dict[NoEvidence, list[Cell]]
+    # When it was first and last run, and when the nightly job last planned it.
+    began: datetime | None
+    ran: datetime | None
+    planned: datetime | None
+
+    @property
+    def flaky(self) -> list[Cell]:
+        return self.no_evidence.get(NoEvidence.FLAKY, [])
 
 
 @dataclass
@@ -39,20 +67,38 @@ class Breakage:
 
 
 @dataclass(frozen=True)
+class Outbreak:
+    """Stacks of a lane on each of which some cell had one failure."""
+
+    # Oldest first.
+    episodes: list[Episode]
+
+    @property
+    def last(self) -> int:
+        return max(episode.last for episode in self.episodes)
+
+    @property
+    def is_open(self) -> bool:
+        return any(episode.is_open for episode in self.episodes)
+
+    @property
+    def fixed_in(self) -> int | None:
+        """The stack by which every cell had passed, if they all did."""
+        ends = {episode.track.cell: episode for episode in self.episodes}.values()
+        fixes = [end.after.first for end in ends if end.after and end.is_fixed]
+        return max(fixes) if len(fixes) == len(ends) else None
+
+
+@dataclass(frozen=True)
 class FailureHistory:
-    """One fingerprint along a lane."""
+    """One fingerprint along a lane, without its flakes."""
 
     fingerprint: str
-    example: Outcome
-    last_seen: Stack
-    # Every cell that ever had it; and those whose latest verdict it is, however old that is.
-    cells: list[Cell]
-    failing: list[Cell]
+    # The newest of each cell that ever had it.
+    latest: list[Episode]
     # Each time that it came, oldest first. Empty if it was there from the cells' first runs.
     onsets: list[ChangeGroup]
-    # A fresh process has shown it.
-    confirmed: bool
-    # Every cell has passed since, and a fresh process has confirmed each fix.
+    # Every cell has passed since, and each fix is confirmed.
     resolved: bool
 
 
@@ -73,11 +119,29 @@ class Timeline:
         return [night.stack for night in self.nights]
 
     @cached_property
+    def heard(self) -> datetime | None:
+        """When the lane last gave news. Running an old nightly again is none."""
+        night = self.nights[-1]
+        return (night.began if self.lane in DATED_LANES else night.ran) or night.planned
+
+    @cached_property
+    def due(self) -> datetime | None:
+        """When it has gone quiet without more. None for a lane that need not run every night."""
+        scheduled = self.lane == Lane.RELEASE and any(night.planned for night in self.nights)
+        is_nightly = scheduled or self.lane in DATED_LANES
+        return self.heard + _QUIET_AFTER if self.heard and is_nightly else None
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        """By cell."""
+        return [one for _, track in sorted(self.tracks.items()) for one in episodes(track)]
+
+    @cached_property
     def breakages(self) -> list[Breakage]:
         found: list[Breakage] = []
         last_good = None
         for night in self.nights:
-            if failure := night.coverage.broken:
+            if (failure := night.coverage.broken) and not night.counts:
                 cause = signature_of(failure).fingerprint
                 if not found or (found[-1].fingerprint, found[-1].last_good) != (cause, last_good):
                     found.append(Breakage(cause, failure, last_good))
@@ -92,52 +156,46 @@ class Timeline:
         return [s for track in tracks for s in track.timing_steps(self.stacks, self.thresholds)]
 
     @cached_property
+    def outbreaks(self) -> dict[str, list[Outbreak]]:
+        """By fingerprint, oldest first. Flakes and faults are among them."""
+        found: dict[str, list[Outbreak]] = defaultdict(list)
+        until: dict[str, int] = {}
+        for episode in sorted(self.episodes, key=lambda one: (one.first, not one.worked_before)):
+            cause = episode.fingerprint
+            if cause not in until or episode.first > until[cause] + 1:
+                found[cause].append(Outbreak([]))
+            found[cause][-1].episodes.append(episode)
+            until[cause] = max(episode.until, until.get(cause, 0))
+        return dict(found)
+
+    @cached_property
     def failures(self) -> dict[str, FailureHistory]:
-        """By fingerprint, the widest first. Flaky cells and faulty runs are left out."""
-        spans: dict[str, list[ResultSpan]] = defaultdict(list)
-        for track in self.tracks.values():
-            for span in track.spans:
-                if span.counts and (cause := fingerprint(span.verdict.outcome)):
-                    spans[cause].append(span)
+        """By fingerprint."""
+        latest: dict[str, dict[Cell, Episode]] = defaultdict(dict)
+        for episode in self.episodes:
+            if episode.counts:
+                latest[episode.fingerprint][episode.track.cell] = episode
         onsets = defaultdict(list)
         for night in self.nights:
             for group in night.groups:
                 if group.kind != ChangeKind.FIX:
                     onsets[group.fingerprint].append(group)
-        found = [self._history(cause, spans[cause], onsets[cause]) for cause in spans]
-        found.sort(key=lambda one: (-len(one.failing), -len(one.cells), one.fingerprint))
-        return {one.fingerprint: one for one in found}
+        return {
+            cause: FailureHistory(
+                cause, list(own.values()), onsets[cause], all(map(self._is_resolved, own.values()))
+            )
+            for cause, own in latest.items()
+        }
 
-    def _history(
-        self, cause: str, spans: list[ResultSpan], onsets: list[ChangeGroup]
-    ) -> FailureHistory:
-        latest = {span.verdict.outcome.cell: span for span in spans}
-        newest = max(spans, key=lambda span: span.last)
-        return FailureHistory(
-            cause,
-            newest.verdict.outcome,
-            self.stacks[newest.last],
-            sorted(latest),
-            sorted(cell for cell, span in latest.items() if self.tracks[cell].basis is span),
-            onsets,
-            any(span.verdict.confirmed for span in spans),
-            all(self._is_resolved(cell, span) for cell, span in latest.items()),
-        )
-
-    def _is_resolved(self, cell: Cell, failed: ResultSpan) -> bool:
-        def is_confirmed(span: ResultSpan) -> bool:
-            # That an edited case passes shows no fix.
-            unedited = span.verdict.outcome.info.same_series(failed.verdict.outcome.info)
-            fresh = unedited and span.verdict.confirmed
-            return fresh or (cell, span.first) in self._confirmed_fixes
-
+    def _is_resolved(self, episode: Episode) -> bool:
         return any(
-            span.first > failed.last
-            and span.counts
-            and span.verdict.outcome.status.is_success
-            and got_past(span.verdict.outcome, failed.verdict.outcome.stage)
-            and is_confirmed(span)
-            for span in self.tracks[cell].spans
+            (episode.track.cell, span.first) in self._confirmed_fixes
+            # That an edited case passes shows no fix.
+            or (
+                span.verdict.confirmed
+                and span.verdict.outcome.info.same_series(episode.outcome.info)
+            )
+            for span in episode.passes_since()
         )
 
     @cached_property

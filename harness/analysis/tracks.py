@@ -5,59 +5,92 @@ from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isnan, nan
+from operator import attrgetter
 
-from harness.analysis.fingerprints import fingerprint
+from msgspec.msgpack import encode
+from msgspec.structs import replace
+
+from harness.analysis.fingerprints import fingerprint, signature
 from harness.analysis.metrics import Thresholds
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep, steps
 from harness.analysis.verdicts import Verdict
 from harness.records import Outcome, Stack
 
+_first = attrgetter("first")
+
 
 @dataclass(slots=True)
 class ResultSpan:
-    """Stacks, by index and inclusive, with one status, stage, fingerprint, size and delegation."""
+    """Stacks, by index and inclusive, on which a cell's runs differ only in times and logs."""
 
     first: int
     last: int
+    # The last stack for which it is the cell's state, whether or not the cell ran there.
+    until: int
     # From one of those stacks, and standing for the others.
     verdict: Verdict
-
-    @property
-    def counts(self) -> bool:
-        return self.verdict.counts
+    runs: list[Outcome]
+    fingerprint: str | None
+    # Equal for spans of a cell that compare alike with any other.
+    facts: bytes
+    # It is evidence about its stacks: no flake, skip or fault, nor a pass that checked too little.
+    counts: bool
 
 
 class Track:
     """One cell's results on the stacks of a timeline."""
 
-    __slots__ = ("basis", "cell", "mark", "max_error", "ran", "seconds", "spans")
+    __slots__ = ("cell", "evidence", "mark", "max_error", "ran", "seconds", "spans")
 
     def __init__(self, cell: Cell, stacks: int) -> None:
         self.cell = cell
         self.spans: list[ResultSpan] = []
+        # Those that count.
+        self.evidence: list[ResultSpan] = []
         # By stack. The numbers are NaN where unknown, as the time of a reused outcome is.
         self.ran = bytearray(stacks)
         self.seconds = array("f", [nan]) * stacks
         self.max_error = array("f", [nan]) * stacks
-        # The last span that counts, which the next one is compared with.
-        self.basis: ResultSpan | None = None
         # Of the rows behind the last span.
         self.mark: Hashable = None
 
-    def at(self, index: int) -> Verdict | None:
-        """What stands for the cell on that stack, if it ran there."""
+    def at(self, index: int) -> ResultSpan | None:
+        """What the cell gave on that stack, if it ran there."""
         if not self.ran[index]:
             return None
-        return self.spans[bisect_right(self.spans, index, key=lambda span: span.first) - 1].verdict
+        return self.spans[bisect_right(self.spans, index, key=_first) - 1]
 
-    def extend(self, index: int, verdict: Verdict) -> None:
-        if self.spans and _alike(self.spans[-1].verdict, verdict):
-            self.spans[-1].last, self.spans[-1].verdict = index, verdict
-        else:
-            self.spans.append(ResultSpan(index, index, verdict))
-        if self.spans[-1].counts:
-            self.basis = self.spans[-1]
+    def evidence_at(self, index: int) -> ResultSpan | None:
+        """The last evidence up to that stack, unless the cell has been dropped since."""
+        count = bisect_right(self.evidence, index, key=_first)
+        return (
+            self.evidence[count - 1] if count and self.evidence[count - 1].until >= index else None
+        )
+
+    def extend(self, index: int, verdict: Verdict, runs: list[Outcome], counts: bool) -> None:
+        outcome, end = verdict.outcome, len(self.ran) - 1
+        span = ResultSpan(
+            index, index, end, verdict, runs, fingerprint(outcome), _facts(runs), counts
+        )
+        last = self.spans[-1] if self.spans else None
+        if last and last.until == end and _looks(last) == _looks(span):
+            last.last, last.verdict, last.runs = index, verdict, runs
+            return
+        self._end(index, evidence_too=counts)
+        self.spans.append(span)
+        if counts:
+            self.evidence.append(span)
+
+    def drop(self, index: int) -> None:
+        """The project no longer has the cell, so nothing is expected of it from that stack on."""
+        self._end(index, evidence_too=True)
+        self.mark = None
+
+    def _end(self, index: int, evidence_too: bool) -> None:
+        for span in (*self.spans[-1:], *self.evidence[-1:]):
+            if evidence_too or not span.counts:
+                span.until = min(span.until, index - 1)
 
     def measure(self, index: int, outcome: Outcome, runs: Sequence[Outcome]) -> None:
         """Take the numbers of a stack with several `runs`, of which `outcome` stands."""
@@ -92,14 +125,27 @@ class Track:
         yield indexes
 
 
-def _alike(one: Verdict, other: Verdict) -> bool:
-    return one.outcome.info.same_series(other.outcome.info) and _facts(one) == _facts(other)
+def _looks(span: ResultSpan) -> tuple[object, ...]:
+    found = signature(span.verdict.outcome)
+    verdict = span.verdict.flaky, span.verdict.confirmed, span.counts
+    return span.facts, verdict, found and found.raw
 
 
-def _facts(verdict: Verdict) -> tuple[object, ...]:
-    outcome, metrics = verdict.outcome, verdict.outcome.metrics
-    return (
-        (outcome.status, outcome.stage, fingerprint(outcome), verdict.flaky, verdict.confirmed),
-        (metrics.pte_size, metrics.planned_memory, metrics.partitions),
-        (metrics.delegated, metrics.undelegated),
+def _facts(runs: list[Outcome]) -> bytes:
+    each = [_facts_of(run) for run in runs]
+    if len(set(each)) == 1:
+        return each[0]
+    # Among runs that differ, the verdict depends on their order and on which were fresh.
+    return encode([(facts, run.fresh) for facts, run in zip(each, runs, strict=True)])
+
+
+def _facts_of(run: Outcome) -> bytes:
+    info, error = run.info, run.metrics.max_error if run.failure else None
+    return encode(
+        (
+            (run.status, run.stage, fingerprint(run), run.vacuous, run.reuse_key is None),
+            (run.stack.platform, info.revision, info.files, info.tags, run.extra_versions),
+            (run.inputs_digest, run.weights_digest, run.failure and run.failure.wrong_outputs),
+            replace(run.metrics, seconds={}, peak_memory=None, max_error=error),
+        )
     )

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from harness.analysis import Thresholds
 from harness.analysis.comparison import compare
+from harness.analysis.schedule import Schedule
 from harness.cli import diff_text, options
 from harness.cli.stored import open_history
 from harness.cli.text import show, show_json
@@ -36,7 +37,7 @@ def command(
     project = Project.find()
     thresholds = project.table("changes", Thresholds)
     with open_history(project, db) as history:
-        stacks = [stack for stack in history.stacks() if platform in ("", stack.platform)]
+        stacks = [stack for stack in Schedule(history).stacks if platform in ("", stack.platform)]
         if platform and not stacks:
             known = ", ".join(sorted({stack.platform for stack in history.stacks()})) or "none"
             raise UsageError(f"the history has no platform {platform!r}; it has {known}")

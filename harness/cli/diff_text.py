@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from harness.analysis import Change, ChangeKind, cause_of, changed_packages, compare_links, explain
+from harness.analysis import Change, ChangeKind, changed_packages, compare_links, explain
 from harness.analysis.comparison import StackDiff
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
+from harness.analysis.pairs import Apart
 from harness.analysis.rows import Cell
 from harness.cli.stored import brief
 from harness.records import Stack
@@ -43,10 +44,12 @@ class Plain:
             lines += self._section(title, (line for g in groups for line in self._group(g)))
         slower = [f"{self._cell(s.cell)}: {s.was:.1f} s -> {s.now:.1f} s" for s in found.slower]
         lines += self._section("Slower over several stacks", self._some(slower))
-        for reason in ("flaky", "edited"):
+        for reason in (Apart.FLAKY, Apart.EDITED, Apart.NO_VERDICT):
             cells = [self._cell(cell) for cell in found.apart.get(reason, ())]
             lines += self._section(f"Not compared: {reason}", self._some(cells))
-        return lines + self._section("Packages", self._packages(found.before, found.after))
+        lines += self._section("Packages", self._packages(found.before, found.after))
+        own = [self._move(*move) for move in found.case_packages]
+        return lines + self._section("The cases' own packages", self._some(own))
 
     def _section(self, title: str, items: Iterable[str]) -> list[str]:
         lines = list(items)
@@ -62,13 +65,9 @@ class Plain:
         return self.quote(" ".join(cell))
 
     def _gaps(self, stack: Stack, coverage: Coverage) -> Iterator[str]:
-        name = self.quote(stack.name)
-        if coverage.broken:
-            yield f"{name} cannot be imported: {self.quote(cause_of(coverage.broken))}"
-        for shard in coverage.missing_shards:
-            yield f"{name} lacks shard {shard}/{coverage.shards}"
-        if coverage.missing_cells:
-            yield f"{name} lacks {counted(coverage.missing_cells, 'planned cell')}"
+        for gap in coverage.gaps:
+            cause = f": {self.quote(gap.cause)}" if gap.cause else ""
+            yield f"{self.quote(stack.name)}: {gap.text}{cause}"
 
     def _group(self, group: ChangeGroup) -> Iterator[str]:
         size, why = counted(len(group.changes), "cell"), explain(group.example)
@@ -90,11 +89,13 @@ class Plain:
 
     def _packages(self, before: Stack, after: Stack) -> list[str]:
         links = compare_links(before, after)
-        texts = []
-        for name, (old, new) in changed_packages(before, after).items():
-            moved = self.quote(f"{name} {old or 'absent'} -> {new or 'absent'}")
-            texts.append(f"{moved}  {links.get(name, '')}".rstrip())
-        return self._some(texts)
+        moved = changed_packages(before, after)
+        return self._some(
+            [f"{self._move(n, *moved[n])}  {links.get(n, '')}".rstrip() for n in moved]
+        )
+
+    def _move(self, name: str, old: str | None, new: str | None) -> str:
+        return self.quote(f"{name} {old or 'absent'} -> {new or 'absent'}")
 
 
 class Markdown(Plain):
@@ -117,7 +118,11 @@ def _totals(found: StackDiff) -> str:
 
 
 def document(found: StackDiff) -> dict[str, Any]:
-    sides = dict(zip(("before", "after"), found.coverage, strict=True))
+    facts = ("broken", "shards", "missing_shards", "missing_cells")
+    sides = {
+        side: {name: getattr(coverage, name) for name in facts}
+        for side, coverage in zip(("before", "after"), found.coverage, strict=True)
+    }
     return {
         "before": found.before.name,
         "after": found.after.name,
@@ -134,6 +139,9 @@ def document(found: StackDiff) -> dict[str, Any]:
         ],
         "coverage": sides,
         "packages": changed_packages(found.before, found.after),
+        "case_packages": [
+            {"name": name, "before": old, "after": new} for name, old, new in found.case_packages
+        ],
         "links": compare_links(found.before, found.after),
     }
 

@@ -7,7 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 from typer import Option
 
-from harness.analysis import ProjectFailures, Thresholds, timelines
+from harness.analysis import Thresholds, timelines
+from harness.analysis.baselines import project_accepting
 from harness.cli import options
 from harness.cli.stored import open_history
 from harness.cli.text import show, show_json
@@ -56,7 +57,7 @@ def command(
         every = timelines(history, project.table("changes", Thresholds))
         bisections = history.bisections()
     lanes = [one for one in every if one.lane in settings.lanes]
-    found = causes(lanes, ProjectFailures(project.root))
+    found = causes(lanes, project_accepting(project))
     tracker = Tracker(github, repository, settings.label)
     done = []
     cap = settings.max_new if max_new is None else max_new

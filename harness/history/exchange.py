@@ -18,7 +18,7 @@ from harness.errors import UsageError
 from harness.files import replacing
 from harness.history.store import History
 from harness.history.writer import HistoryWriter
-from harness.records import CaseInfo, Failure, Outcome, Record, Run, Stack, Status
+from harness.records import CaseInfo, Failure, Outcome, PlannedJob, Record, Run, Stack, Status
 
 VERSION = 1
 SUFFIXES = (".jsonl", ".jsonl.gz")
@@ -74,8 +74,20 @@ class _BisectionLine(Record, frozen=True, tag="bisection"):
     bisection: Bisection
 
 
+class _JobLine(Record, frozen=True, tag="job"):
+    job: PlannedJob
+
+
 _decode = msgspec.json.Decoder(
-    _Header | _End | _StackLine | _CaseLine | _TextLine | _OutcomeLine | _RunLine | _BisectionLine
+    _Header
+    | _End
+    | _StackLine
+    | _CaseLine
+    | _TextLine
+    | _OutcomeLine
+    | _RunLine
+    | _BisectionLine
+    | _JobLine
 ).decode
 _WITHOUT_FAILURE = frozenset({Status.PASSED, Status.LOWERED, Status.SKIPPED})
 
@@ -143,6 +155,8 @@ def _lines(history: History, chosen: Sequence[Stack] | None, local: bool) -> Ite
     for bisection in history.bisections(local=local):
         if chosen is None or any(stack.key == bisection.after.key for stack in chosen):
             yield _BisectionLine(bisection)
+    if chosen is None:
+        yield from map(_JobLine, history.jobs(local=local))
 
 
 class _Numbers:
@@ -228,6 +242,8 @@ class _Importer:
                 self._writer.add_run(line.run)
             case _BisectionLine():
                 self._writer.add_bisection(line.bisection)
+            case _JobLine():
+                self._writer.add_job(line.job)
             case _End() if line.records == self._records - 1:
                 self._records = None
             case _:

@@ -14,7 +14,7 @@ from sqlalchemy import (
 )
 
 # Oldest first. Listed here so that opening a current database need not import Alembic.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 
 metadata = MetaData()
 
@@ -87,6 +87,14 @@ runs = Table(
 
 bisections = Table(
     "bisections",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("record", Text, nullable=False),
+    Column("imported", Boolean, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
     metadata,
     Column("id", Text, primary_key=True),
     Column("record", Text, nullable=False),

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, Table, exists, func, select
 
 from harness.analysis.bisections import Bisection
 from harness.analysis.lanes import lane_rank, predecessors
@@ -19,12 +19,13 @@ from harness.history.database import Database
 from harness.history.layout import from_microseconds, to_microseconds
 from harness.history.reader import STAGES, STATUSES, among, decode_seconds, fetch, outcomes_of
 from harness.history.writer import HistoryWriter, Ids
-from harness.records import Outcome, Run, Stack, Status
+from harness.records import Outcome, PlannedJob, Run, Stack, Status
 
 # Several full nights, however many small runs lie between them.
 _ROWS_FOR_DURATIONS = 30_000
 # Their times say nothing about a cell.
 _IDLE = (Status.SKIPPED.value, Status.ERROR.value)
+_Dated = TypeVar("_Dated", Bisection, PlannedJob)
 _decode_stack = msgspec.json.Decoder(Stack).decode
 
 
@@ -139,11 +140,11 @@ class History:
 
     def bisections(self, *, local: bool = False) -> list[Bisection]:
         """Oldest first."""
-        table = schema.bisections.c
-        query = select(table.record).where(~table.imported) if local else select(table.record)
-        with self._database.reading() as connection:
-            found = [msgspec.json.decode(r, type=Bisection) for r in connection.scalars(query)]
-        return sorted(found, key=lambda bisection: (bisection.created, bisection.id))
+        return self._records(schema.bisections, Bisection, local)
+
+    def jobs(self, *, local: bool = False) -> list[PlannedJob]:
+        """Oldest first."""
+        return self._records(schema.jobs, PlannedJob, local)
 
     def outcomes(
         self,
@@ -219,6 +220,12 @@ class History:
                     durations.setdefault(self._cells[cell], seconds)
                     read += 1
         return durations
+
+    def _records(self, table: Table, kind: type[_Dated], local: bool) -> list[_Dated]:
+        query = select(table.c.record).where(~table.c.imported) if local else select(table.c.record)
+        with self._database.reading() as connection:
+            found = [msgspec.json.decode(text, type=kind) for text in connection.scalars(query)]
+        return sorted(found, key=lambda record: (record.created, record.id))
 
     def _learn_cells(self, connection: Connection) -> None:
         # Cells are never deleted, so their ids count from 1.

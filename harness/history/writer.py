@@ -14,7 +14,7 @@ from harness.errors import UsageError
 from harness.history import schema
 from harness.history.database import driver
 from harness.history.layout import Details, detail_values, to_json, to_microseconds
-from harness.records import Outcome, Run, Stack
+from harness.records import Outcome, PlannedJob, Run, Stack
 
 _BATCH = 5_000
 _REMEMBERED_CHARACTERS = 32 * 2**20
@@ -112,6 +112,10 @@ class HistoryWriter:
         self.add_stack(bisection.after)
         row = {"id": bisection.id, "record": to_json(bisection), "imported": self._imported}
         self._connection.execute(insert(schema.bisections).on_conflict_do_nothing(), row)
+
+    def add_job(self, job: PlannedJob) -> None:
+        row = {"id": job.id, "record": to_json(job), "imported": self._imported}
+        self._connection.execute(insert(schema.jobs).on_conflict_do_nothing(), row)
 
     def flush(self) -> None:
         try:

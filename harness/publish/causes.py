@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from harness.analysis import Change, ChangeKind, ProjectFailures, Timeline
+from harness.analysis import Change, ChangeKind, Timeline
+from harness.analysis.status import Accepting
 from harness.analysis.timeline import FailureHistory
 from harness.digests import digest
 
@@ -32,14 +33,14 @@ def origin(change: Change) -> str:
     return digest(change.after.stack.key, change.after.cell)[:16]
 
 
-def causes(timelines: Iterable[Timeline], known: ProjectFailures) -> dict[str, Cause]:
+def causes(timelines: Iterable[Timeline], accepting: Accepting) -> dict[str, Cause]:
     """By fingerprint. What broke a working cell comes first, and the widest first."""
     sightings = defaultdict(list)
     for timeline in timelines:
         for fingerprint, history in timeline.failures.items():
             sightings[fingerprint].append((timeline, history))
     found = [
-        Cause(fingerprint, seen, [change for one in seen for change in _news(*one, known)])
+        Cause(fingerprint, seen, [change for one in seen for change in _news(*one, accepting)])
         for fingerprint, seen in sightings.items()
     ]
     found.sort(
@@ -52,17 +53,17 @@ def causes(timelines: Iterable[Timeline], known: ProjectFailures) -> dict[str, C
     return {cause.fingerprint: cause for cause in found}
 
 
-def _news(timeline: Timeline, history: FailureHistory, known: ProjectFailures) -> Iterator[Change]:
+def _news(timeline: Timeline, history: FailureHistory, accepting: Accepting) -> Iterator[Change]:
     """Oldest first."""
     latest = {c.after.cell: (c, onset) for onset in history.onsets for c in onset.changes}
     standing, confirmed = [], False
-    for cell in history.failing:
-        if cell in latest and (now := timeline.tracks[cell].basis):
-            change, onset = latest[cell]
+    for episode in history.latest:
+        if episode.is_open and episode.track.cell in latest:
+            change, onset = latest[episode.track.cell]
             # An edit starts a new series, of which the old change says nothing.
-            unedited = now.verdict.outcome.info.same_series(change.after.info)
-            if unedited and not known.accepting(now.verdict.outcome, timeline.stacks[now.last]):
+            unedited = episode.outcome.info.same_series(change.after.info)
+            if unedited and not accepting(episode.outcome, timeline.stacks[episode.last]):
                 standing.append(change)
-                confirmed |= onset.confirmed or now.verdict.confirmed
+                confirmed |= onset.confirmed or any(s.verdict.confirmed for s in episode.spans)
     if confirmed:
         yield from sorted(standing, key=lambda change: change.after.stack.order)

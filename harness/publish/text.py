@@ -7,10 +7,8 @@ from itertools import accumulate
 
 import msgspec
 
-from harness.analysis import Bisection, Change, Timeline, explain, fingerprint
+from harness.analysis import Bisection, Change, explain
 from harness.analysis.bisections import bisection_for
-from harness.analysis.rows import Cell
-from harness.analysis.timeline import FailureHistory
 from harness.bisect.findings import Answer, LocatedChange
 from harness.bisect.swaps import Blame
 from harness.bisect.text import render
@@ -56,21 +54,12 @@ def returned(cause: Cause, bisections: Sequence[Bisection]) -> str:
 
 
 def fixed(cause: Cause) -> str:
-    lines = [
-        f"last seen in {history.last_seen.name}, all passed by {_passed_by(timeline, history).name}"
-        f" ({timeline.platform})"
-        for timeline, history in cause.sightings
-    ]
+    lines = []
+    for timeline, history in cause.sightings:
+        last = timeline.stacks[max(episode.last for episode in history.latest)]
+        passed = timeline.stacks[max(episode.passes_since()[0].first for episode in history.latest)]
+        lines.append(f"last seen in {last.name}, all passed by {passed.name} ({timeline.platform})")
     return f"Every cell that had this failure has passed since.\n\n{_excerpt(lines)}\n"
-
-
-def _passed_by(timeline: Timeline, history: FailureHistory) -> Stack:
-    def first_pass(cell: Cell) -> int:
-        spans = [span for span in timeline.tracks[cell].spans if span.counts]
-        bad = max(s.last for s in spans if fingerprint(s.verdict.outcome) == history.fingerprint)
-        return min(s.first for s in spans if s.first > bad and s.verdict.outcome.status.is_success)
-
-    return timeline.stacks[max(map(first_pass, history.cells))]
 
 
 def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[LocatedChange]:

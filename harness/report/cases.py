@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from math import nan
 
-from msgspec.structs import replace
-
-from harness.analysis import Verdict, metric_regressions
+from harness.analysis import Verdict
+from harness.analysis.moves import MetricMove, moves
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep
 from harness.analysis.tracks import ResultSpan, Track
-from harness.records import CaseInfo, Metrics, Outcome, Stack, Stage, Status
+from harness.records import CaseInfo, Metrics, Outcome, Stack, Stage
 from harness.report import words
 from harness.report.charts import Chart, Level, Series, chart
 from harness.report.marks import Mark, mark_of, stretches_run
@@ -37,17 +36,6 @@ class Stretch:
     mark: Mark
     outcome: Outcome
     edited: bool
-
-
-@dataclass(frozen=True)
-class MetricMove:
-    """A metric that got worse, or operators that moved."""
-
-    flow: str
-    position: int
-    stack: Stack
-    metric: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -108,10 +96,12 @@ def _case_lane(
     cells: list[Cell],
 ) -> CaseLane:
     stacks = lane.timeline.stacks
-    steps = [step for track in tracks if lane.timeline.lane for step in _steps(report, lane, track)]
+    steps = [
+        step for track in tracks if lane.timeline.lane for step in moves(track, report.thresholds)
+    ]
     for one in slower:
         text = f"slowed from {words.seconds(one.was)} to {words.seconds(one.now)}"
-        steps.append(MetricMove(one.cell[1], stacks.index(one.after), one.after, "seconds", text))
+        steps.append(MetricMove(one.cell[1], stacks.index(one.after), "seconds", text, worse=True))
     steps.sort(key=lambda step: -step.position)
     has_trend = lane.timeline.lane and any(track.ran.count(1) > 1 for track in tracks)
     styled = {cells.index(track.cell): track for track in tracks}
@@ -145,33 +135,12 @@ def _stretches(lane: LaneView, track: Track) -> list[Stretch]:
     return found[::-1]
 
 
-def _steps(report: ReportData, lane: LaneView, track: Track) -> Iterator[MetricMove]:
-    stacks, flow = lane.timeline.stacks, track.cell[1]
-    spans = [(span.first, span.verdict.outcome) for span in track.spans if span.counts]
-    for (_, before), (position, after) in pairwise(spans):
-        for worse in metric_regressions(before, after, report.thresholds):
-            if not worse.operators:
-                yield MetricMove(flow, position, stacks[position], worse.metric, worse.text)
-    # A program that gives a wrong result has operators too, and a move is often the reason.
-    lowered = [
-        (position, replace(outcome, status=Status.LOWERED))
-        for position, outcome in spans
-        if outcome.metrics.delegated or outcome.metrics.undelegated
-    ]
-    for (_, before), (position, after) in pairwise(lowered):
-        # With the two sides swapped, the same test finds the operators that joined.
-        for verb, pair in (("left", (before, after)), ("joined", (after, before))):
-            if moved := [name for one in metric_regressions(*pair) for name in one.operators]:
-                text = f"{', '.join(moved)} {verb} the delegate"
-                yield MetricMove(flow, position, stacks[position], "delegated", text)
-
-
 def _charts(
     stacks: list[Stack], tracks: dict[int, Track], steps: list[MetricMove]
 ) -> Iterator[Chart | None]:
     def series(metric: str, levels: Callable[[Track], list[Level]]) -> Iterator[Series]:
         for style, track in tracks.items():
-            yield Series(track.cell[1], style, levels(track), _marked(steps, track, metric))
+            yield Series(track.cell[1], style, levels(track), _marked(stacks, steps, track, metric))
 
     def of_spans(metric: str, read: Callable[[Metrics], float | None]) -> Iterator[Series]:
         return series(metric, lambda track: _span_levels(parts[track.cell], read))
@@ -182,14 +151,19 @@ def _charts(
     yield chart("Planned memory", stacks, memory, words.size)
     share = of_spans("delegated", delegated_share)
     yield chart("Delegated share of nodes", stacks, share, words.percent, top=1)
-    errors = series("sqnr", _error_levels)
+    yield chart("SQNR", stacks, of_spans("sqnr", lambda m: m.sqnr), words.decibels)
+    against_float = of_spans("float_sqnr", lambda metrics: metrics.float_sqnr)
+    yield chart("SQNR against float", stacks, against_float, words.decibels)
+    errors = series("max_error", _error_levels)
     yield chart("Largest error (log scale)", stacks, errors, words.number, logarithmic=True)
     yield chart("Total time", stacks, series("seconds", _time_levels), words.seconds)
 
 
-def _marked(steps: list[MetricMove], track: Track, metric: str, start: int = 0) -> dict[int, str]:
+def _marked(
+    stacks: list[Stack], steps: list[MetricMove], track: Track, metric: str, start: int = 0
+) -> dict[int, str]:
     return {
-        step.position - start: f"{step.stack.name}: {step.text}"
+        step.position - start: f"{stacks[step.position].name}: {step.text}"
         for step in steps
         if (step.flow, step.metric) == (track.cell[1], metric) and step.position >= start
     }
@@ -230,7 +204,9 @@ def _stage_charts(
             for style, (name, stages) in enumerate(_STAGE_GROUPS.items())
             if (levels := _stage_levels(times, stages))
         ]
-        if series and (marked := _marked(steps, track, "seconds", len(stacks) - len(recent))):
+        if series and (
+            marked := _marked(stacks, steps, track, "seconds", len(stacks) - len(recent))
+        ):
             max(series, key=lambda one: one.levels[-1][2]).steps.update(marked)
         yield chart(f"Stage times, {track.cell[1]}", recent, series, words.seconds)
 

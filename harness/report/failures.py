@@ -1,37 +1,54 @@
 """One fingerprint across all lanes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import cached_property
 
-from harness.analysis import ChangeKind, Explanation, KnownFailure, Verdict, explain, fingerprint
+from harness.analysis import Change, ChangeKind, Explanation, KnownFailure, explain
+from harness.analysis.episodes import Episode
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
+from harness.analysis.timeline import Outbreak
 from harness.records import Outcome, Stack
 from harness.report.model import LaneView, ReportData
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sighting:
-    """One cell that had the failure in one lane."""
+    """An outbreak, with the lane that names its stacks."""
 
     lane: LaneView
-    cell: Cell
-    first: int
-    last: int
-    verdict: Verdict
-    # What the cell gave on the last stack that said something about it.
-    now: Verdict
+    outbreak: Outbreak
 
     @property
-    def is_open(self) -> bool:
-        return fingerprint(self.now.outcome) == fingerprint(self.verdict.outcome)
+    def first(self) -> Stack:
+        return self.lane.timeline.stacks[self.outbreak.episodes[0].first]
+
+    @property
+    def last(self) -> Stack:
+        return self.lane.timeline.stacks[self.outbreak.last]
+
+    @property
+    def fixed_in(self) -> Stack | None:
+        index = self.outbreak.fixed_in
+        return None if index is None else self.lane.timeline.stacks[index]
+
+    @property
+    def onset(self) -> Change | None:
+        """The change with which it began, unless it was there from a cell's first run."""
+        first = self.outbreak.episodes[0]
+        changes = (
+            c for group in self.lane.timeline.nights[first.first].groups for c in group.changes
+        )
+        return next((c for c in changes if c.after.cell == first.track.cell), None)
 
 
 @dataclass
 class FailurePage:
+    """All that the site says of one cause."""
+
     fingerprint: str
+    # Lane by lane, oldest first.
     sightings: list[Sighting]
     # The newest run that shows it, and what that run says.
     example: Outcome
@@ -41,32 +58,44 @@ class FailurePage:
     # Each time that it came or went.
     changes: list[ChangeGroup] = field(default_factory=list)
 
-    @property
+    @cached_property
+    def episodes(self) -> list[tuple[LaneView, Episode]]:
+        """The open ones first."""
+        found = [(one.lane, episode) for one in self.sightings for episode in one.outbreak.episodes]
+        return sorted(found, key=lambda pair: (not pair[1].is_open, pair[1].track.cell))
+
+    @cached_property
     def cells(self) -> list[Cell]:
-        return sorted({sighting.cell for sighting in self.sightings})
+        return sorted({episode.track.cell for _, episode in self.episodes})
 
-    @property
+    @cached_property
     def open_cells(self) -> int:
-        return len({sighting.cell for sighting in self.sightings if sighting.is_open})
+        return len({episode.track.cell for _, episode in self.episodes if episode.is_open})
 
     @property
-    def onset(self) -> ChangeGroup | None:
-        return next((g for g in reversed(self.changes) if g.kind != ChangeKind.FIX), None)
+    def fixed_in(self) -> list[Stack]:
+        """For each lane; empty unless every lane has seen it fixed."""
+        fixes = list({one.lane: one.fixed_in for one in self.sightings}.values())
+        return list(filter(None, fixes)) if all(fixes) else []
 
-    def seen(self) -> Iterator[tuple[LaneView, Stack, Stack]]:
-        """The first and the last stack, in each lane."""
-        for lane, same in groupby(self.sightings, key=lambda sighting: sighting.lane):
-            own, stacks = list(same), lane.timeline.stacks
-            yield lane, stacks[min(s.first for s in own)], stacks[max(s.last for s in own)]
+    @property
+    def onset(self) -> Change | None:
+        """The newest change that began it."""
+        onsets = filter(None, (one.onset for one in self.sightings))
+        later = (group.changes[0] for group in self.changes if group.kind != ChangeKind.FIX)
+        newest = max(onsets, key=lambda c: (c.after.stack.day, c.after.stack.order), default=None)
+        return newest or next(later, None)
 
 
 def failure_pages(report: ReportData) -> dict[str, FailurePage]:
     """Open failures first, the widest first. Errors and flakes have a page too."""
-    sightings = defaultdict(list)
+    sightings: dict[str, list[Sighting]] = defaultdict(list)
     for lane in report.lanes:
-        for cause, sighting in _sightings(lane):
-            sightings[cause].append(sighting)
-    pages = {cause: _page(report, cause, own) for cause, own in sightings.items()}
+        for cause, outbreaks in lane.timeline.outbreaks.items():
+            sightings[cause] += [
+                Sighting(lane, one) for one in outbreaks if one.last in lane.indexes
+            ]
+    pages = {cause: _page(report, cause, own) for cause, own in sightings.items() if own}
     for column in report.columns.values():
         for group in column.night.groups:
             if cause := group.fingerprint or "":
@@ -79,24 +108,16 @@ def failure_pages(report: ReportData) -> dict[str, FailurePage]:
     return {page.fingerprint: page for page in ranked}
 
 
-def _sightings(lane: LaneView) -> Iterator[tuple[str, Sighting]]:
-    for cell, track in sorted(lane.timeline.tracks.items()):
-        found: dict[str, Sighting] = {}
-        for span in track.spans:
-            if span.last in lane.indexes and (cause := fingerprint(span.verdict.outcome)):
-                now = (track.basis if span.counts and track.basis else track.spans[-1]).verdict
-                first = found[cause].first if cause in found else span.first
-                found[cause] = Sighting(lane, cell, first, span.last, span.verdict, now)
-        yield from found.items()
-
-
 def _page(report: ReportData, cause: str, sightings: list[Sighting]) -> FailurePage:
-    def stack_of(sighting: Sighting) -> Stack:
-        return sighting.lane.timeline.stacks[sighting.last]
-
-    newest = max(sightings, key=lambda one: (stack_of(one).day, one.last))
-    example = newest.verdict.outcome
-    shown = [newest, *(sighting for sighting in sightings if sighting.is_open)]
-    entries = [report.accepting(one.verdict.outcome, stack_of(one)) for one in shown]
-    known = entries[0] if all(entries) else None
-    return FailurePage(cause, sightings, example, explain(example), known)
+    seen = [
+        (episode, one.lane.timeline.stacks[episode.last])
+        for one in sightings
+        for episode in one.outbreak.episodes
+    ]
+    newest = max(seen, key=lambda pair: (pair[1].day, pair[0].last))
+    shown = [newest, *(pair for pair in seen if pair[0].is_open)]
+    entries = [report.accepting(episode.outcome, stack) for episode, stack in shown]
+    example = newest[0].outcome
+    return FailurePage(
+        cause, sightings, example, explain(example), entries[0] if all(entries) else None
+    )

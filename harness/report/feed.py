@@ -1,4 +1,4 @@
-"""What the feed and the badge say."""
+"""The feed's entries."""
 
 import uuid
 from collections.abc import Iterator
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from harness.analysis import cause_of
+from harness.analysis.status import StackStatus
 from harness.digests import digest
 from harness.records import Stack
 from harness.report.model import ReportData, stack_id
-from harness.report.news import StackNews, headline
+from harness.report.sentences import headline, sentence
 from harness.text import counted, listed
 
 _MOST_ENTRIES = 200
@@ -31,21 +32,58 @@ def urn(*parts: object) -> str:
 
 def entries(report: ReportData) -> list[FeedEntry]:
     """Newest first. An id depends on the stack's name and the cause, and so outlives reruns."""
-    found = {entry.id: entry for entry in (*_changes(report), *_breakages(report))}
+    every = [*_breakages(report), *_silences(report)]
+    for status in report.columns.values():
+        every += [*_changes(status), *_doubts(status)]
+    found = {entry.id: entry for entry in every}
     return sorted(found.values(), key=lambda e: (e.updated, e.id), reverse=True)[:_MOST_ENTRIES]
 
 
-def _changes(report: ReportData) -> Iterator[FeedEntry]:
-    for column in report.columns.values():
-        for group in column.night.groups:
-            cells = listed(group.cells, _MOST_CELLS, " ".join)
-            yield _entry(
-                column.stack,
-                group.changes[0].group,
-                min(change.after.created for change in group.changes),
-                f"{group.kind.noun.capitalize()} in {column.stack.name}: {headline(group)}",
-                f"{counted(len(group.changes), 'cell')}, against {group.before.name}: {cells}",
-            )
+def _changes(status: StackStatus) -> Iterator[FeedEntry]:
+    for group in status.night.groups:
+        is_accepted = status.accepted_in(group) == len(group.changes)
+        kind = f"accepted {group.kind.noun}" if is_accepted else group.kind.noun
+        parts = [
+            f"{counted(len(same), 'cell')}, against {same[0].before.stack.name}:"
+            f" {listed(same, _MOST_CELLS, lambda change: ' '.join(change.after.cell))}"
+            for same in group.by_before
+        ]
+        yield _entry(
+            status.stack,
+            group.changes[0].group,
+            min(change.after.created for change in group.changes),
+            f"{kind.capitalize()} in {status.stack.name}: {headline(group)}",
+            "; ".join(parts),
+        )
+
+
+def _doubts(status: StackStatus) -> Iterator[FeedEntry]:
+    """What keeps a lane from being green without being a change."""
+    stack, time = (
+        status.stack,
+        max(filter(None, (status.night.ran, status.night.planned)), default=None),
+    )
+    if not (time and stack.lane):
+        return
+    if status.gaps and (status.statuses or not status.night.coverage.broken):
+        title = (
+            f"Incomplete results for {stack.name}"
+            if status.statuses
+            else f"No results for {stack.name}"
+        )
+        causes = [gap.cause for gap in status.gaps if gap.cause]
+        yield _entry(stack, "gaps", time, title, " ".join([sentence(status), *causes]))
+    if first := [one.outcome for one in status.failing_from_the_start if not one.accepted]:
+        title = f"{counted(len(first), 'cell')} failing with no earlier result in {stack.name}"
+        cells = listed([outcome.cell for outcome in first], _MOST_CELLS, " ".join)
+        yield _entry(stack, "first", min(outcome.created for outcome in first), title, cells)
+
+
+def _silences(report: ReportData) -> Iterator[FeedEntry]:
+    for status in report.latest:
+        if status.is_quiet and status.due:
+            title = f"{report.lane_name(status.stack)} has gone quiet"
+            yield _entry(status.stack, "quiet", status.due, title, sentence(status))
 
 
 def _breakages(report: ReportData) -> Iterator[FeedEntry]:
@@ -55,7 +93,7 @@ def _breakages(report: ReportData) -> Iterator[FeedEntry]:
             yield _entry(
                 stack,
                 breakage.fingerprint,
-                report.last_used[stack.key],
+                report.columns[stack.key].night.ran or report.rendered,
                 f"{stack.name} cannot be imported: {cause_of(breakage.failure)}",
                 f"The last good stack is {good.name}." if good else "No earlier stack has run.",
             )
@@ -64,17 +102,3 @@ def _breakages(report: ReportData) -> Iterator[FeedEntry]:
 def _entry(stack: Stack, cause: object, updated: datetime, title: str, text: str) -> FeedEntry:
     id_, path = urn(stack.name, stack.platform, cause), f"stack/{stack_id(stack)}.html"
     return FeedEntry(id_, updated, title, f"{text} ({stack.platform})", path)
-
-
-def badge(news: list[StackNews]) -> tuple[str, str]:
-    """Its words and its tone. Stacks outside a lane are experiments, and count only if alone."""
-    news = [latest for latest in news if latest.stack.lane] or news
-    if not news:
-        return "no data", "none"
-    if any(latest.night.coverage.broken for latest in news):
-        return "broken stack", "bad"
-    if failing := sum(latest.unaccepted for latest in news):
-        return f"{failing:,} failing", "bad"
-    if any(latest.gaps or latest.errors for latest in news):
-        return "incomplete", "warn"
-    return "no new failures", "good"

@@ -10,6 +10,8 @@ from harness.analysis.tracks import ResultSpan, Track
 from harness.records import Stage, Status
 
 FLAKY = "flaky"
+# A pass whose comparison could not have failed.
+VACUOUS = "vacuous"
 SYMBOLS = {
     Status.PASSED: "✓",
     Status.LOWERED: "○",
@@ -19,12 +21,13 @@ SYMBOLS = {
     Status.ERROR: "!",
     Status.SKIPPED: "\N{EN DASH}",
     FLAKY: "≈",
+    VACUOUS: "∅",
 }
 _RAN = re.compile(b"\x01+")
 
 
 class Mark(NamedTuple):
-    # A status, or `flaky`.
+    # A status, `flaky` or `vacuous`.
     status: str
     stage: Stage
     fingerprint: str | None
@@ -50,7 +53,8 @@ _mark = cache(Mark)
 
 def mark_of(verdict: Verdict) -> Mark:
     outcome = verdict.outcome
-    return _mark(FLAKY if verdict.flaky else outcome.status, outcome.stage, fingerprint(outcome))
+    status = VACUOUS if outcome.vacuous and not outcome.failure else outcome.status
+    return _mark(FLAKY if verdict.flaky else status, outcome.stage, fingerprint(outcome))
 
 
 def stretches_run(track: Track, start: int = 0) -> Iterator[tuple[int, int, ResultSpan]]:

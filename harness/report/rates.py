@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import floor
 
 from harness.analysis.old_files import parse_flow
+from harness.analysis.status import judged
 from harness.records import Status
 from harness.report.charts import Chart, Series, area, chart
 from harness.report.model import LaneView
@@ -23,10 +24,6 @@ class Rate:
     # Cells with a verdict on each stack, and their outline.
     denominators: list[int]
     outline: str
-
-
-def judged(statuses: Counter[Status]) -> int:
-    return statuses.total() - statuses[Status.SKIPPED] - statuses[Status.ERROR]
 
 
 def rates(lane: LaneView) -> Iterator[Rate]:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from harness.analysis import compare_links, explain
+from harness.analysis.coverage import Gap
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
+from harness.analysis.status import StackStatus, StandingFailure
 from harness.report.model import ReportData, stack_id
-from harness.report.news import StackNews, StandingFailure, headline
+from harness.report.sentences import headline, sentence
 from harness.report.words import printable
 from harness.text import abridged, code_span, counted, listed
 
@@ -20,31 +22,31 @@ def summary(report: ReportData) -> str:
     text = "## Export report\n\n"
     if report.settings.url:
         text += f"[Open the full report]({report.settings.link('index.html')})\n\n"
-    for lane in report.lanes:
-        section = "\n\n".join(writer.blocks(StackNews(report, lane.newest))) + "\n\n"
+    for status in report.latest:
+        section = "\n\n".join(writer.blocks(status)) + "\n\n"
         if len((text + section).encode()) > _MOST_BYTES:
             return f"{text}The other lanes are in the full report.\n"
         text += section
-    return text if report.lanes else f"{text}Nothing has run yet.\n"
+    return text if report.latest else f"{text}Nothing has run yet.\n"
 
 
 class _Writer:
     def __init__(self, report: ReportData) -> None:
         self._settings = report.settings
 
-    def blocks(self, news: StackNews) -> Iterator[str]:
-        stack, lane = news.stack, news.stack.lane or "other stacks"
+    def blocks(self, status: StackStatus) -> Iterator[str]:
+        stack, lane = status.stack, status.stack.lane or "other stacks"
         yield f"### {lane}: {_quote(stack.name)} on {_quote(stack.platform)}"
-        yield news.sentence + self._link("Details", f"stack/{stack_id(stack)}.html")
-        if news.broken_by:
-            yield f"**Broken stack:** {_quote(news.broken_by)}"
-        yield from _section("New", [self._group(group) for group in news.new])
-        yield from _section("Fixed", [self._group(group) for group in news.fixed])
-        yield from _section("Still failing", [self._standing(one) for one in news.standing])
-        errors = [f"{self._cells([one.cell])}: {_quote(explain(one).cause)}" for one in news.errors]
+        yield sentence(status) + self._link("Details", f"stack/{stack_id(stack)}.html")
+        yield from _section("Without a verdict", [self._gap(gap) for gap in status.gaps])
+        yield from _section("New", [self._group(group) for group in status.new])
+        yield from _section("Fixed", [self._group(group) for group in status.fixed])
+        yield from _section("Still failing", [self._standing(one) for one in status.standing()])
+        errors = [
+            f"{self._cells([one.cell])}: {_quote(explain(one).cause)}" for one in status.errors
+        ]
         yield from _section("Errors of a case or the machine", errors)
-        yield from _section("Flaky", [self._cells([cell]) for cell in news.night.flaky])
-        if news.night.groups and (previous := news.column.previous):
+        if status.night.groups and (previous := status.previous):
             links = [f"[{name}]({url})" for name, url in compare_links(previous, stack).items()]
             if links:
                 yield f"Commits since {_quote(previous.name)}: {', '.join(links)}"
@@ -53,9 +55,10 @@ class _Writer:
         link = (
             self._link("details", f"failure/{cause}.html") if (cause := group.fingerprint) else ""
         )
+        befores = [_quote(same[0].before.stack.name) for same in group.by_before[:_MOST_CELLS]]
         return (
             f"{group.kind.noun.capitalize()} in {counted(len(group.changes), 'cell')}, against"
-            f" {_quote(group.before.name)}: {_quote(headline(group))}{link}\n"
+            f" {' or '.join(befores)}: {_quote(headline(group))}{link}\n"
             f"  - {self._cells(group.cells)}"
         )
 
@@ -63,7 +66,13 @@ class _Writer:
         cells = counted(len(standing.outcomes), "cell")
         accepted = f" ({standing.accepted:,} accepted)" if standing.accepted else ""
         cause = _quote(explain(standing.outcomes[0]).cause)
-        return f"{cells}{accepted}, since {_quote(standing.since.name)}: {cause}"
+        since = _quote(standing.since.name) + (" or earlier" if standing.or_earlier else "")
+        seen = f", last seen in {_quote(standing.last_seen.name)}" if standing.last_seen else ""
+        return f"{cells}{accepted}, since {since}{seen}: {cause}"
+
+    def _gap(self, gap: Gap) -> str:
+        detail = _quote(gap.cause) if gap.cause else self._cells(gap.cells)
+        return f"{gap.text}: {detail}" if detail else gap.text
 
     def _cells(self, cells: Sequence[Cell]) -> str:
         return listed(cells, _MOST_CELLS, lambda cell: _quote(" ".join(cell)))

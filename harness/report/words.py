@@ -28,6 +28,10 @@ def percent(share: float) -> str:
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
+def decibels(value: float) -> str:
+    return f"{value:.0f} dB"
+
+
 def number(value: float) -> str:
     return f"{value:.2g}"
 

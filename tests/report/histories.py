@@ -7,10 +7,11 @@ from urllib.parse import unquote, urlsplit
 from harness.analysis import Bisection, ChangeKind
 from harness.history import History
 from harness.project import Project
-from harness.records import Failure, Lane, Metrics, Run, Stage, Status
+from harness.records import Failure, Lane, Metrics, PlannedJob, Run, Stage, Status
 from harness.report import ReportData, files, write_site
 from tests import factories as make
 
+ATOM = "{http://www.w3.org/2005/Atom}"
 HOSTILE = "../</script><img src=x onerror=alert(1)>]]>&amp;`@team`\"'\x00\x1b[31m\ufffe"
 TRACEBACK = """Traceback (most recent call last):
   File "harness/probe/steps.py", line 33, in perform
@@ -125,7 +126,11 @@ def hostile():
 def store(database, records):
     with History.open(database) as history, history.writing() as writer:
         for record in records:
-            kinds = {Run: writer.add_run, Bisection: writer.add_bisection}
+            kinds = {
+                Run: writer.add_run,
+                Bisection: writer.add_bisection,
+                PlannedJob: writer.add_job,
+            }
             kinds.get(type(record), writer.add_outcome)(record)
     return database
 
@@ -133,7 +138,7 @@ def store(database, records):
 def read(root, records):
     """The report of a project in `root`, after `records` have been added to its history."""
     with History.open(store(root / "results" / "results.db", records)) as history:
-        return ReportData(history, Project.find(root))
+        return ReportData(history, Project.find(root), now=make.now())
 
 
 def render(root, records):

@@ -1,15 +1,18 @@
 import os
+import shlex
 import shutil
 import threading
+from datetime import timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import permutations
 
 import pytest
 
-from harness.analysis import ChangeKind, fingerprint
+from harness.analysis import fingerprint
 from harness.analysis.comparison import compare
 from harness.history import History
+from harness.records import Metrics, Stage
 from harness.report.model import stack_id
 from harness.report.words import slug
 from tests import factories as make
@@ -130,6 +133,7 @@ def test_filters_are_kept_in_the_url(page, site):
         ("from=nightly:2026-08-01&to=nightly:2026-08-19&changed=1", ["linear"]),
         ("from=1.5.1&to=1.6.0&changed=1&tag=core", ["gelu"]),
         ("flow=gone", []),
+        ("lane=canary&changed=0&q=always", ["always"]),
     ],
 )
 def test_each_filter(page, site, query, expected):
@@ -165,16 +169,140 @@ def test_earlier_stacks_and_further_rows_are_a_click_away(page, tmp_path):
 def test_comparing_in_the_grid_agrees_with_harness_diff(page, site):
     page.goto((site / "grid.html").as_uri())
     script = """([from, to]) => rows.map(
-        (row) => [row.case, row.flow, changeBetween(row, stackById(from), stackById(to))])"""
-    kinds = set()
+        (row) => [row.case, row.flow, between(row, stackById(from), stackById(to))])"""
+    answers = set()
     with History.open(site.parent / "results" / "results.db") as history:
         for pair in permutations([OLD, NEW, MAC, CANARIES[1], NIGHTS[0]], 2):
-            groups = [g for g in compare(history, *pair).groups if g.kind != ChangeKind.METRIC]
-            expected = {(*cell, group.kind) for group in groups for cell in group.cells}
+            diff = compare(history, *pair)
+            expected = {(*cell, group.kind) for group in diff.groups for cell in group.cells}
+            expected |= {(*cell, why) for why, cells in diff.apart.items() for cell in cells}
             found = page.evaluate(script, [stack_id(stack) for stack in pair])
             assert {tuple(row) for row in found if row[2]} == expected
-            kinds.update(group.kind for group in groups)
-    assert len(kinds) == 3
+            answers.update(row[2] for row in expected)
+    assert len(answers) == 9
+
+
+def test_distant_stacks_are_compared_in_full(page, tmp_path):
+    edited = make.info(revision="edited")
+    records = [make.outcome("edited", on=NIGHTS[0]), make.failed("edited", on=NIGHTS[2])]
+    records.append(make.failed("edited", on=NIGHTS[2], info=edited))
+    for night, size, error in zip(NIGHTS, (50_000, 52_000, 54_000), (0.001, 0.1, 5), strict=False):
+        records.append(make.outcome("grows", on=night, metrics=Metrics(pte_size=size)))
+        records.append(make.wrong("wrong", on=night, error=error))
+    grid = (render(tmp_path, records) / "grid.html").as_uri()
+    page.goto(f"{grid}?from={NIGHTS[0].name}&to={NIGHTS[2].name}")
+    kinds = page.locator(".verdict .pill").all_inner_texts()
+    assert kinds == ["regression", "worse metric", "different failure"]
+
+
+def test_a_comparison_follows_the_platform_and_its_command_runs(page, tmp_path, harness):
+    old_mac = make.stack("1.5.1", "2.14.0", platform="macos-arm64")
+    records = [make.outcome(on=stack) for stack in (OLD, NEW, old_mac)] + [make.wrong(on=MAC)]
+    grid = (render(tmp_path, records) / "grid.html").as_uri()
+    page.goto(f"{grid}?from=1.5.1&to=1.6.0&changed=1")
+    assert cases(page) == []
+    page.locator("[name=platform]").select_option("macos-arm64")
+    assert cases(page) == ["add"]
+    assert "regressions 1" in harness(*shlex.split(page.locator("#diff code").inner_text())[1:])[1]
+    page.goto(f"{grid}?from={stack_id(NEW)}&to={stack_id(MAC)}")
+    assert "regressions 1" in harness(*shlex.split(page.locator("#diff code").inner_text())[1:])[1]
+
+
+@pytest.mark.parametrize(
+    ("query", "complaint"),
+    [
+        ("from=9.9.9&to=1.6.0", "has no stack “9.9.9”"),
+        ("until=gone", "has no stack “gone”"),
+        ("from=1.5.1&to=1.6.0&lane=nightly", "filters leave out"),
+    ],
+)
+def test_stacks_that_cannot_be_shown_get_a_message(page, site, query, complaint):
+    page.goto(f"{(site / 'grid.html').as_uri()}?{query}")
+    assert complaint in page.get_by_role("alert").inner_text()
+    assert cases(page) == []
+
+
+def test_the_readers_clock_tells_that_a_lane_has_gone_quiet(page, tmp_path):
+    front = (render(tmp_path, [first := make.outcome(on=NIGHTS[0])]) / "index.html").as_uri()
+    clocked = page.context.browser.new_page()
+    for days, tone in ((1, "good"), (3, "warn")):
+        clocked.clock.set_fixed_time(first.created + timedelta(days=days))
+        clocked.goto(front)
+        lane = clocked.locator("ul.lanes li")
+        assert lane.get_attribute("class") == tone
+        assert ("gone quiet" in lane.inner_text()) == (tone == "warn")
+    clocked.close()
+
+
+def test_failures_are_found_by_any_case_or_flow(page, site):
+    page.goto((site / "failures.html").as_uri())
+    for words in ("conv[a]", "conv[b] xnnpack"):
+        page.get_by_label("Filter").fill(words)
+        assert page.locator("tbody a.cause:visible").count() == 1
+    page.get_by_label("Filter").fill("nothing like it")
+    assert page.get_by_role("status").inner_text() == "No matches."
+
+
+def test_operators_are_found_by_their_usual_names_in_any_flow(page, tmp_path):
+    metrics = Metrics(delegated={"aten.convolution": 1, "aten.add": 1, "aten.relu": 1})
+    site = render(tmp_path, [make.outcome(flow=flow, metrics=metrics) for flow in ("one", "two")])
+    page.goto((site / "operators.html").as_uri())
+    spellings = {"conv2d": "convolution", "aten.add.Tensor": "add", "aten::add": "add"}
+    for typed, operator in spellings.items():
+        page.get_by_label("Operator", exact=True).fill(typed)
+        assert page.locator("tbody th:visible").all_inner_texts() == [f"aten.{operator}"]
+    page.get_by_role("link", name="two").click()
+    page.wait_for_url("**/operators/two*")
+    assert page.locator("tbody th:visible").all_inner_texts() == ["aten.add"]
+
+
+@pytest.fixture(scope="module")
+def wide_site(tmp_path_factory):
+    releases = [make.stack(f"1.{minor}.0") for minor in range(14)]
+    names = [f"masked_transformer_with_a_long_name[variant{n}]" for n in range(160)]
+    flow, stage = "coreml-whole-module", Stage.SERIALIZE
+    records = [make.failed(name, flow, on, stage=stage) for name in names for on in releases]
+    return render(tmp_path_factory.mktemp("wide"), records)
+
+
+def test_fourteen_releases_fit_and_keep_their_heads(page, wide_site):
+    page.goto((wide_site / "grid.html").as_uri())
+    heads, flows = page.locator("#results thead a"), page.locator("#results td.label").first
+    assert heads.first.bounding_box()["x"] >= sum(flows.bounding_box()[k] for k in ("x", "width"))
+    assert heads.last.bounding_box()["x"] < 1280
+    page.locator("#results tbody tr").nth(100).scroll_into_view_if_needed()
+    assert 0 <= heads.first.bounding_box()["y"] < 200
+
+
+def test_more_rows_get_the_focus_and_outlast_a_visit(page, wide_site):
+    page.goto((wide_site / "grid.html").as_uri())
+    page.get_by_role("button", name="Show more").click()
+    assert page.evaluate("document.activeElement.textContent") == cases(page)[150]
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/case/*")
+    page.go_back()
+    assert len(cases(page)) == 160
+
+
+@pytest.mark.parametrize("width", [360, 900])
+def test_names_are_whole_and_the_focus_is_never_hidden(page, wide_site, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((wide_site / "grid.html").as_uri())
+    name = page.locator("#results tbody th").first
+    assert name.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
+    name.locator("a").focus()
+    page.keyboard.press("Tab")
+    assert page.evaluate("""() => {
+        const { x, y, width, height } = document.activeElement.getBoundingClientRect();
+        return document.elementFromPoint(x + width / 2, y + height / 2) === document.activeElement;
+    }""")
+
+
+def test_a_phone_shows_each_stacks_counts(page, site):
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto((site / "stacks.html").as_uri())
+    box = page.locator("[data-label=Errors]").first.bounding_box()
+    assert box["x"] + box["width"] <= 360
 
 
 def test_markup_in_names_is_shown_and_never_run(page, hostile_site):

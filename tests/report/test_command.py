@@ -1,25 +1,10 @@
-import sys
-
 import pytest
 
-from harness.cli.main import main
 from harness.errors import UsageError
 from harness.report import write_site
 from harness.report.output import STATE
 from tests import factories as make
 from tests.report import histories
-
-
-@pytest.fixture
-def harness(tmp_path, monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["harness", "report", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, "".join(capsys.readouterr())
-
-    monkeypatch.chdir(tmp_path)
-    return run
 
 
 def contents(folder):
@@ -35,7 +20,7 @@ def test_it_renders_opens_and_appends_a_summary(harness, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setattr("webbrowser.open", lambda url: opened.append(url) or True)
     front = tmp_path / "reports" / "index.html"
-    assert harness("--open", "--summary", "job.md") == (0, f"{front}\n")
+    assert harness("report", "--open", "--summary", "job.md") == (0, f"{front}\n")
     assert opened == [front.as_uri()]
     assert "Our models" in front.read_text()
     assert 'href="https://example.org/m/stack/' in (front.parent / "feed.xml").read_text()
@@ -52,7 +37,7 @@ def test_the_summary_is_short_and_inert_whatever_broke(harness, tmp_path):
         records += [make.outcome(name, on=histories.NIGHTS[0])]
         records += [make.failed(name, on=histories.NIGHTS[1], kind=f"Error{'x' * number}")]
     histories.store(tmp_path / "h.db", records)
-    assert harness("--db", "h.db", "--out", "site", "--summary", "job.md")[0] == 0
+    assert harness("report", "--db", "h.db", "--out", "site", "--summary", "job.md")[0] == 0
     summary = (tmp_path / "job.md").read_text()
     assert len(summary) < 30_000
     assert "and 50 more" in summary
@@ -72,7 +57,7 @@ def test_the_summary_is_short_and_inert_whatever_broke(harness, tmp_path):
 def test_mistakes_are_named(harness, tmp_path, setting, arguments, complaint):
     histories.store(tmp_path / "results" / "results.db", [])
     (tmp_path / "pyproject.toml").write_text(f"[tool.harness.report]\n{setting}")
-    status, output = harness(*arguments)
+    status, output = harness("report", *arguments)
     assert (status, complaint in output) == (2, True)
 
 

@@ -6,19 +6,28 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.analysis import fingerprint
+from harness.analysis.readiness import readiness
 from harness.records import Lane, Metrics, Status
 from harness.report import words
 from harness.report.cases import case_pages
 from harness.report.charts import Series, chart
-from harness.report.feed import badge, entries
-from harness.report.news import StackNews
-from harness.report.readiness import readiness
+from harness.report.feed import entries
+from harness.report.sentences import badge
 from harness.report.summary import summary
 from harness.report.tracebacks import passages
 from tests import factories as make
-from tests.report.histories import HOSTILE, NEW, NIGHTS, OLD, TRACEBACK, Page, fusion, read, render
-
-ATOM = "{http://www.w3.org/2005/Atom}"
+from tests.report.histories import (
+    ATOM,
+    HOSTILE,
+    NEW,
+    NIGHTS,
+    OLD,
+    TRACEBACK,
+    Page,
+    fusion,
+    read,
+    render,
+)
 
 
 def assert_links_hold(site):
@@ -31,8 +40,8 @@ def assert_links_hold(site):
     return pages.values()
 
 
-def latest(report):
-    return [StackNews(report, lane.newest) for lane in report.lanes]
+def readiness_of(root, records):
+    return list(readiness([lane.columns for lane in read(root, records).lanes]))
 
 
 def test_no_link_dangles(site):
@@ -66,11 +75,12 @@ def test_the_front_page_has_a_sentence_for_each_lane(site):
     text = Page(site / "index.html").text
     assert (
         "4 newly failing (3 causes), 1 different failure, 1 worse metric, 1 fixed,"
-        " 1 still failing (all accepted), 2 failing with no earlier result (1 accepted),"
-        " of 15 cells. Apart from those: 1 error and 1 flaky. Incomplete: shard 2 of 2 never ran."
+        " 1 still failing (all accepted), 2 failing with no earlier result (1 accepted);"
+        " 15 cells ran. Incomplete: shard 2 of 2 left no results;"
+        " 1 cell hit an error; 1 cell flaked."
     ) in text
-    assert "1 newly failing, 0 fixed, 1 still failing (all accepted), of 2 cells." in text
-    assert "No results: it cannot be imported." in text
+    assert "2 cells ran. Incomplete: 12 cells did not run." in text
+    assert "No results for that night: it cannot be imported." in text
     assert "undefined symbol: cow" in text
 
 
@@ -128,7 +138,7 @@ def test_an_operators_move_is_dated_even_if_it_broke_the_case(tmp_path):
         make.outcome(on=NIGHTS[2], metrics=on),
     ]
     [step] = next(case_pages(read(tmp_path, outcomes))).lanes[0].steps
-    assert (step.stack, step.text) == (NIGHTS[1], "aten.gelu joined the delegate")
+    assert (step.position, step.text) == (1, "aten.gelu joined the delegate")
 
 
 def test_a_chart_breaks_where_nothing_is_known():
@@ -148,29 +158,32 @@ def test_operators_and_old_files_have_their_tables(site):
 def test_a_failure_is_dated_from_its_last_onset(tmp_path):
     results = [make.failed, make.outcome, make.failed, make.failed]
     report = read(tmp_path, [one(on=night) for one, night in zip(results, NIGHTS, strict=False)])
-    [standing] = latest(report)[0].standing
+    [standing] = report.latest[0].standing()
     assert (standing.since, standing.regressed) == (NIGHTS[2], True)
 
 
 def test_a_failure_counts_as_a_regression_if_any_of_its_cells_worked(tmp_path):
     records = [make.outcome("a", on=NIGHTS[0]), make.failed("b", on=NIGHTS[0], message="other")]
     records += [make.failed(case, on=night) for case in "ab" for night in NIGHTS[1:3]]
-    [standing] = latest(read(tmp_path, records))[0].standing
+    [standing] = read(tmp_path, records).latest[0].standing()
     assert standing.regressed
 
 
 def test_a_torch_is_ready_only_if_it_is_whole_and_no_worse_than_the_release(tmp_path):
     records = [make.outcome(on=NEW), make.outcome(on=NIGHTS[0]), make.outcome(on=NIGHTS[1])]
-    records += [make.run(NIGHTS[1], shard=(1, 2)), make.outcome("other", on=NIGHTS[2])]
+    records += [
+        make.run(NIGHTS[1], shard=(1, 2)),
+        make.outcome(on=NIGHTS[2], status=Status.SKIPPED),
+    ]
     # The last night brings no change of its own, and is blocked all the same.
     records += [make.failed(on=NIGHTS[3]), make.failed(on=NIGHTS[4])]
-    [found] = readiness(read(tmp_path, records))
-    assert found.ready.column.stack == NIGHTS[0]
-    assert [(len(one.blockers), one.gaps) for one in found.blocked] == [
+    [found] = readiness_of(tmp_path, records)
+    assert found.ready.stack == NIGHTS[0]
+    assert [(len(one.regressions), [gap.text for gap in one.gaps]) for one in found.later] == [
         (1, []),
         (1, []),
-        (0, ["no cell can be compared"]),
-        (0, ["shard 2 of 2 never ran"]),
+        (0, ["1 cell got skipped", "1 cell not compared"]),
+        (0, ["shard 2 of 2 left no results"]),
     ]
     assert [len(same) for same in found.alike] == [2, 1, 1]
 
@@ -178,14 +191,15 @@ def test_a_torch_is_ready_only_if_it_is_whole_and_no_worse_than_the_release(tmp_
 def test_executorchs_own_regression_does_not_block_torch(tmp_path):
     pinned = make.nightly(1, Lane.NIGHTLY_EXECUTORCH)
     records = [make.outcome(on=NEW), make.failed(on=pinned), make.failed(on=NIGHTS[0])]
-    [found] = readiness(read(tmp_path, records))
-    assert (found.ready.column.stack, found.ready.baseline.stack) == (NIGHTS[0], pinned)
+    [found] = readiness_of(tmp_path, records)
+    assert (found.ready.stack, found.ready.baseline) == (NIGHTS[0], pinned)
 
 
 def test_feed_ids_outlive_reruns_and_later_nights(tmp_path):
     first = entries(read(tmp_path, [make.outcome(on=NIGHTS[0]), make.failed(on=NIGHTS[1])]))
     more = [make.outcome("a", on=NIGHTS[0]), make.failed("a", on=NIGHTS[1])]
     more += [make.outcome(on=NIGHTS[2]), make.failed(on=NIGHTS[3])]
+    more += [make.failed("a", on=night) for night in NIGHTS[2:4]]
     later = entries(read(tmp_path, more))
     assert len({entry.id for entry in later}) == 3
     assert [(e.id, e.updated) for e in first] == [(later[-1].id, later[-1].updated)]
@@ -204,7 +218,7 @@ def test_feed_ids_outlive_reruns_and_later_nights(tmp_path):
     ],
 )
 def test_the_badge(tmp_path, records, text):
-    assert badge(latest(read(tmp_path, records)))[0] == text
+    assert badge(read(tmp_path, records).latest)[0] == text
 
 
 def test_the_json_holds_the_changes(site):
@@ -219,7 +233,7 @@ def test_the_json_holds_the_changes(site):
         ([], "Nothing has run yet"),
         ([make.outcome("lone"), make.failed("bad")], "1 failing, of 2 cells; no earlier stack"),
         ([make.outcome(on=make.stack(name="/venv/bin/python", lane=None))], "/venv/bin/python"),
-        ([make.run()], "No results: nothing ran"),
+        ([make.run()], "No results for that stack: nothing ran"),
     ],
 )
 def test_the_smallest_histories(tmp_path, records, expected):

@@ -1,13 +1,14 @@
 // Draws data/grid.js. The form is the only state, and the URL mirrors it. Runs after site.js.
 "use strict";
 
-const { stacks, states, rows, kinds: KINDS } = window.GRID;
+const { stacks, states, rows, letters, kinds: KINDS } = window.GRID;
 const WIDTH = 14;
+const STACK_FIELDS = ["until", "from", "to"];
 const PAGE = 150;
 const form = document.getElementById("filters");
 const table = document.getElementById("results");
 const more = document.getElementById("more");
-let limit = PAGE;
+let limit = history.state?.limit ?? PAGE;
 
 // Strings become text nodes, so names and messages are never parsed as markup.
 function element(tag, properties, ...children) {
@@ -16,42 +17,39 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : noun.endsWith("x") ? "es" : "s"}`;
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 const stackById = (id) => stacks.find((stack) => stack.id === id);
 
-function resultAt(row, stack) {
-  const run = row.runs.find(([first, last]) => first <= stack.number && stack.number <= last);
-  return run && { state: states[run[2]], series: run[3] };
+const within = (runs, stack) => runs.find(([first, last]) => first <= stack.number && stack.number <= last);
+const stateAt = (row, stack) => states[within(row.runs, stack)?.[2]];
+const openFailureAt = (row, stack) => states[within(row.failing, stack)?.[2]];
+
+// What `harness diff` says: a kind of change, why the cell was not compared, or null for no change.
+function between(row, from, to) {
+  const [before, after] = [stateAt(row, from), stateAt(row, to)];
+  if (!before || !after) return before ? "only before" : after ? "only after" : null;
+  const [i, j] = [from, to].map((stack) => row.results.findLast(([first]) => first <= stack.number)[1]);
+  return i === null || j === null ? "see harness diff" : letters[row.pairs[i][j]];
 }
 
-// The table of harness/analysis/changes.py, without metrics. A browser test holds the two together.
-function changeBetween(row, from, to) {
-  const [before, after] = [resultAt(row, from), resultAt(row, to)];
-  if (!before || !after || before.series !== after.series) return null;
-  const [old, now] = [before.state, after.state];
-  if (old.reading === "nothing" || now.reading === "nothing") return null;
-  if (old.reading !== now.reading) {
-    const [works, fails] = old.reading === "works" ? [old, now] : [now, old];
-    if (from.platform !== to.platform && fails.loaded && !works.loaded) return null;
-    return old === works ? "regression" : "fix";
-  }
-  if (old.fingerprint === now.fingerprint || (old.status === "timeout" && now.status === "timeout")) return null;
-  return now.progress < old.progress ? "regression" : "different";
-}
-
-// Between neighbours, the stored change knows about metrics too.
 function kindBetween(row, from, to) {
-  const isNext = from.group === to.group && from.number < to.number && resultAt(row, from);
-  const between = row.runs.some(([first, last]) => Math.max(first, from.number + 1) <= Math.min(last, to.number - 1));
-  return changeBetween(row, from, to) ?? (isNext && !between ? row.changes[to.number] : null);
+  const found = between(row, from, to);
+  return found in KINDS ? found : null;
+}
+
+const isWanted = (stack, chosen) => ["lane", "platform"].every((key) => [stack[key], ""].includes(chosen[key]));
+
+// The same stack on the chosen platform, if it ran there.
+function onPlatform(stack, platform) {
+  return stacks.findLast((other) => other.name === stack?.name && other.platform === platform) ?? stack;
 }
 
 // Each lane's stacks, and the part of them that is shown.
 function windows(chosen) {
-  const until = stackById(chosen.until);
+  const until = onPlatform(stackById(chosen.until), chosen.platform);
   const wanted = stacks.filter((stack) =>
-    until ? stack.group === until.group : ["lane", "platform"].every((key) => [stack[key], ""].includes(chosen[key])),
+    until ? stack.group === until.group : isWanted(stack, chosen),
   );
   const lanes = [...new Set(wanted.map((stack) => stack.group))].map((name) => ({
     name,
@@ -68,7 +66,7 @@ function windows(chosen) {
 }
 
 function viewOf(chosen) {
-  const [from, to] = [stackById(chosen.from), stackById(chosen.to)];
+  const [from, to] = [chosen.from, chosen.to].map((id) => onPlatform(stackById(id), chosen.platform));
   if (from && to) {
     const lanes = [from, to].map((stack) => ({ name: stack.group, shown: [stack] }));
     const kindAt = (row, stack) => (stack === to ? kindBetween(row, from, to) : null);
@@ -76,7 +74,7 @@ function viewOf(chosen) {
   }
   const lanes = windows(chosen);
   const columns = lanes.flatMap((lane) => lane.shown);
-  const newest = lanes.map(({ shown }) => shown.findLast((stack) => stack.ran) ?? shown.at(-1));
+  const newest = lanes.map(({ shown }) => shown.at(-1));
   return { lanes, columns, newest, kindAt: (row, stack) => row.changes[stack.number] };
 }
 
@@ -85,10 +83,10 @@ function matches(row, chosen, view) {
   const found = (word) => row.text.includes(word) || row.runs.some((run) => states[run[2]].text.includes(word));
   if (!chosen.q.toLowerCase().split(/\s+/).every(found)) return false;
   if (chosen.changed && !view.columns.some((stack) => view.kindAt(row, stack))) return false;
-  if (chosen.status === "failing") return view.newest.some((stack) => resultAt(row, stack)?.state.reading === "fails");
+  if (chosen.status === "failing") return view.newest.some((stack) => openFailureAt(row, stack));
   // Without a search, a cell that ran on none of these stacks is noise.
-  if (!chosen.status) return chosen.q || view.columns.some((stack) => resultAt(row, stack));
-  return view.columns.some((stack) => resultAt(row, stack)?.state.status === chosen.status);
+  if (!chosen.status) return chosen.q || view.columns.some((stack) => stateAt(row, stack) ?? openFailureAt(row, stack));
+  return view.columns.some((stack) => stateAt(row, stack)?.status === chosen.status);
 }
 
 function laneHead({ name, all, shown }) {
@@ -123,7 +121,12 @@ function head(view) {
 }
 
 function cell(row, stack, view) {
-  const state = resultAt(row, stack)?.state;
+  const state = stateAt(row, stack);
+  const open = !state && !view.pair && openFailureAt(row, stack);
+  if (open) {
+    const link = element("a", { href: `failure/${open.fingerprint}.html` }, "(✕)");
+    return element("td", { className: "unseen", title: `not run; ${open.label} when last run` }, link);
+  }
   if (!state) return element("td", { className: "none", title: "not run" }, "·");
   const kind = view.kindAt(row, stack);
   const title = [KINDS[kind], state.label, state.cause].filter(Boolean).join(": ");
@@ -135,11 +138,9 @@ function cell(row, stack, view) {
 
 function verdictCell(row, [from, to]) {
   const kind = kindBetween(row, from, to);
-  const [before, after] = [resultAt(row, from), resultAt(row, to)];
-  const edited = before && after && before.series !== after.series;
-  const pill = kind ? element("span", { className: `pill ${kind}` }, KINDS[kind]) : edited ? "case edited" : "";
-  const cause = kind ? element("span", { className: "cause" }, (kind === "fix" ? before : after).state.cause) : "";
-  return element("td", { className: "label verdict" }, pill, " ", cause);
+  if (!kind) return element("td", { className: "label verdict" }, between(row, from, to) ?? "");
+  const cause = element("span", { className: "cause" }, stateAt(row, kind === "fix" ? from : to).cause);
+  return element("td", { className: "label verdict" }, element("span", { className: `pill ${kind}` }, KINDS[kind]), " ", cause);
 }
 
 function line(row, previous, view) {
@@ -153,26 +154,50 @@ function line(row, previous, view) {
   );
 }
 
-function tally(found, view) {
-  const kinds = found.map((row) => kindBetween(row, ...view.pair));
-  const count = (kind) => kinds.filter((other) => other === kind).length;
-  return `: ${count("regression")} newly failing, ${count("different")} failing differently, ${count("fix")} fixed`;
+// Of all the cells that the other filters keep, so that "Changed only" hides no gap.
+function tally(chosen, view) {
+  const kept = rows.filter((row) => matches(row, { ...chosen, changed: "" }, view));
+  const found = kept.map((row) => between(row, ...view.pair));
+  const count = (kind) => found.filter((other) => other === kind).length;
+  const changes = Object.entries(KINDS).map(([kind, noun]) => counted(count(kind), noun));
+  const apart = found.filter((other) => other && !(other in KINDS)).length;
+  return `: ${changes.join(", ")}; ${apart.toLocaleString("en")} not compared`;
+}
+
+// Why the chosen stacks cannot be shown, if they cannot.
+function complaint(chosen, view) {
+  const unknown = STACK_FIELDS.map((name) => chosen[name]).find((id) => id && !stackById(id));
+  if (unknown) return `This report has no stack “${unknown}”.`;
+  const named = view.pair ?? (chosen.until ? view.newest : []);
+  // A comparison may cross lanes, so one side in the chosen lane is enough.
+  const lane = named.some((stack) => stack.lane === chosen.lane) ? "" : chosen.lane;
+  const odd = named.find((stack) => !isWanted(stack, { ...chosen, lane }));
+  return odd ? `${odd.name} is in ${odd.group}, which the platform and lane filters leave out.` : "";
+}
+
+function diffCommand([from, to]) {
+  // `harness diff` pairs stacks of one platform, unless it is given their keys.
+  const words = from.platform === to.platform ? [from.name, to.name, "--platform", to.platform] : [from.key, to.key];
+  return `harness diff ${words.map(quoted).join(" ")}`;
 }
 
 function draw() {
   const chosen = { changed: "", ...Object.fromEntries(new FormData(form)) };
   const view = viewOf(chosen);
-  const found = rows.filter((row) => matches(row, chosen, view));
+  const problem = complaint(chosen, view);
+  Object.assign(document.getElementById("unknown"), { textContent: problem, hidden: !problem });
+  const found = problem ? [] : rows.filter((row) => matches(row, chosen, view));
   const lines = found.slice(0, limit).map((row, index) => line(row, found[index - 1], view));
   table.replaceChildren(...(lines.length ? [head(view), element("tbody", {}, ...lines)] : []));
   showNewest(table);
+  table.parentElement.hidden = !lines.length;
   const total = `${found.length.toLocaleString("en")} of ${counted(rows.length, "cell")}`;
-  const rest = view.pair ? tally(found, view) : `, on ${view.columns.length} of ${counted(stacks.length, "stack")}. A framed result is a change`;
-  document.getElementById("count").textContent = !rows.length ? "Nothing has run yet." : found.length ? `${total}${rest}.` : "No cell matches.";
+  const rest = view.pair ? tally(chosen, view) : `, on ${view.columns.length} of ${counted(stacks.length, "stack")}. A framed result is a change`;
+  document.getElementById("count").textContent = !rows.length ? "Nothing has run yet." : problem ? "" : found.length || view.pair ? `${total}${rest}.` : "No cell matches.";
   more.hidden = found.length <= limit;
   const diff = document.getElementById("diff");
-  diff.hidden = !view.pair;
-  if (view.pair) diff.querySelector("code").textContent = `harness diff ${view.pair.map((stack) => quoted(stack.name)).join(" ")}`;
+  diff.hidden = !view.pair || Boolean(problem);
+  if (view.pair) diff.querySelector("code").textContent = diffCommand(view.pair);
 }
 
 function changed() {
@@ -195,7 +220,7 @@ function prepare() {
   for (const [name, values] of Object.entries(choices)) {
     form.elements[name].append(...[...new Set(values)].sort().map((value) => new Option(value, value)));
   }
-  for (const name of ["until", "from", "to"]) {
+  for (const name of STACK_FIELDS) {
     for (const label of new Set(stacks.map((stack) => stack.group))) {
       const own = stacks.filter((stack) => stack.group === label).reverse();
       form.elements[name].append(element("optgroup", { label }, ...own.map((stack) => new Option(stack.name, stack.id))));
@@ -208,12 +233,11 @@ function restore() {
   for (const field of form.querySelectorAll("[name]")) {
     let value = query.get(field.name) ?? "";
     // A person who types the URL knows a stack by its name.
-    if (["until", "from", "to"].includes(field.name)) {
+    if (STACK_FIELDS.includes(field.name)) {
       const named = stacks.filter((stack) => stack.name === value);
-      const platform = query.get("platform") ?? named[0]?.platform;
-      value = named.findLast((stack) => stack.platform === platform)?.id ?? value;
+      value = named.findLast((stack) => stack.platform === named[0].platform)?.id ?? value;
     }
-    if (field.type === "checkbox") field.checked = Boolean(value);
+    if (field.type === "checkbox") field.checked = !["", "0", "false"].includes(value);
     else field.value = value;
     // A link may name a flow or tag that is gone: it then matches nothing, rather than everything.
     if (field.selectedIndex === -1) field.append(new Option(value, value, false, true));
@@ -228,5 +252,9 @@ form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("reset", () => setTimeout(changed));
 more.addEventListener("click", () => {
   limit += 2 * PAGE;
+  // Back returns to this entry, and so to as many rows.
+  history.replaceState({ limit }, "");
+  const shown = table.tBodies[0].rows.length;
   draw();
+  table.tBodies[0].rows[shown].querySelector("a").focus();
 });

@@ -9,12 +9,26 @@ for (const time of document.querySelectorAll("time")) {
   time.textContent = new Intl.RelativeTimeFormat("en").format(-Math.round(minutes / length), unit);
 }
 
+for (const lane of document.querySelectorAll("[data-due]")) {
+  if (Date.now() > Date.parse(lane.dataset.due)) {
+    lane.classList.replace("good", "warn");
+    lane.querySelector("[data-quiet]").hidden = false;
+  }
+}
+
 // Time runs to the right, so a table that does not fit opens at its right end.
 function showNewest(table) {
-  table.style.setProperty("--names", `${table.querySelector("tbody th")?.offsetWidth ?? 0}px`);
-  // Only outside a scrolling box can the heads stick to the top of the window.
-  table.parentElement.classList.toggle("fits", table.offsetWidth <= table.parentElement.offsetWidth + 4);
-  table.parentElement.scrollLeft = table.querySelector(".verdict") ? 0 : table.offsetWidth;
+  const box = table.parentElement;
+  // Narrower marks are tried before any stack is scrolled out of sight.
+  table.classList.remove("dense");
+  table.classList.toggle("dense", table.offsetWidth > box.offsetWidth + 4);
+  const names = table.querySelector("tbody th");
+  const flows = table.querySelector("tbody th + .label");
+  table.style.setProperty("--names", `${names?.offsetWidth ?? 0}px`);
+  // Keeps what gets the focus clear of the fixed columns and heads.
+  box.style.scrollPadding = `${table.tHead?.offsetHeight ?? 0}px 0 0 ${(names?.offsetWidth ?? 0) + (flows?.offsetWidth ?? 0) + 8}px`;
+  box.classList.toggle("fits", table.offsetWidth <= box.offsetWidth + 4);
+  box.scrollLeft = table.querySelector(".verdict") ? 0 : table.offsetWidth;
 }
 document.querySelectorAll(".matrix").forEach(showNewest);
 let windowWidth = innerWidth;
@@ -41,14 +55,27 @@ for (const command of document.querySelectorAll(".command")) {
   command.append(button);
 }
 
+// Users write aten::add, aten.add.Tensor or conv2d for what the programs call aten.add or aten.convolution.
+const OPERATOR_ALIASES = [
+  [/::/g, "."],
+  [/^(torch\.(ops|nn\.functional|nn)?\.?|f\.)/, ""],
+  [/^(\w+\.\w+)\.\w*$/, "$1"],
+  [/conv(_?transpose)?[123]d$/, "convolution"],
+  [/([a-z])_$/, "$1"],
+];
+const asOperator = (word) => OPERATOR_ALIASES.reduce((text, [from, to]) => text.replace(from, to), word);
+
 for (const input of document.querySelectorAll("[data-filter]")) {
-  const rows = document.querySelectorAll("[data-filtered] tbody tr");
+  const table = document.querySelector("[data-filtered]");
+  const rows = [...table.querySelectorAll("tbody tr")];
+  const texts = rows.map((row) => `${row.textContent} ${row.dataset.words ?? ""}`.toLowerCase());
+  const spellings = (word) => (table.dataset.filtered === "operators" ? [word, asOperator(word)] : [word]);
   const apply = () => {
-    const words = input.value.toLowerCase().split(/\s+/);
-    for (const row of rows) {
-      const text = row.textContent.toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
-    }
+    const words = input.value.toLowerCase().split(/\s+/).map(spellings);
+    rows.forEach((row, index) => (row.hidden = !words.every((word) => word.some((one) => texts[index].includes(one)))));
+    const shown = rows.filter((row) => !row.hidden).length;
+    document.querySelector("[data-matches]").textContent = !input.value ? "" : shown ? `${shown} of ${rows.length} shown.` : "No matches.";
+    for (const tab of document.querySelectorAll(".tabs a")) tab.search = new URLSearchParams(input.value ? { q: input.value } : {});
   };
   input.value = new URLSearchParams(location.search).get("q") ?? "";
   if (input.value) apply();

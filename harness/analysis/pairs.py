@@ -1,0 +1,86 @@
+"""One cell on two stacks. `diff`, the timelines, the grid and readiness all ask here."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from harness.analysis.changes import Change, change
+from harness.analysis.groups import ChangeGroup, group_changes
+from harness.analysis.metrics import Thresholds
+from harness.analysis.verdicts import Verdict, settle
+from harness.records import Outcome, Status
+
+# A package and its two versions, None where it is absent.
+PackageMove = tuple[str, str | None, str | None]
+
+
+class Apart(StrEnum):
+    """Why a cell's runs on two stacks were not compared."""
+
+    FLAKY = "flaky"
+    EDITED = "edited"
+    NO_VERDICT = "no verdict"
+    ONLY_BEFORE = "only before"
+    ONLY_AFTER = "only after"
+
+
+class Compared(NamedTuple):
+    """The two verdicts that were compared, and the change between them if there is one."""
+
+    before: Verdict
+    after: Verdict
+    change: Change | None
+
+
+def compare_cell(
+    old: Sequence[Outcome], new: Sequence[Outcome], thresholds: Thresholds
+) -> Compared | Apart:
+    """From the cell's runs on each stack, oldest first."""
+    if not (old and new):
+        return Apart.ONLY_BEFORE if old else Apart.ONLY_AFTER
+    if not (pair := _same_series(old, new)):
+        return Apart.EDITED
+    before, after = pair
+    if before.flaky or after.flaky:
+        return Apart.FLAKY
+    if not (before.counts and after.counts) or shows_less(before.outcome, after.outcome):
+        return Apart.NO_VERDICT
+    return Compared(before, after, change(before.outcome, after.outcome, thresholds))
+
+
+def shows_less(before: Outcome, after: Outcome) -> bool:
+    """Whether `after` is a success that did not test what `before` showed to work or to fail."""
+    if not (after.status.is_success and before.info.same_series(after.info)):
+        return False
+    if before.failure:
+        return change(before, after) is None
+    same_machine = before.stack.platform == after.stack.platform
+    return same_machine and _was_checked(before) and not _was_checked(after)
+
+
+def groups_of(compared: Sequence[Compared]) -> list[ChangeGroup]:
+    confirmed = {one.after.outcome.cell for one in compared if one.after.confirmed}
+    return group_changes([one.change for one in compared if one.change], confirmed)
+
+
+def case_packages(pairs: Iterable[tuple[Outcome, Outcome]]) -> list[PackageMove]:
+    """The packages that cases require beyond their stack, and whose versions differ in a pair."""
+    moved = set()
+    for pair in pairs:
+        for name in pair[0].extra_versions | pair[1].extra_versions:
+            old, new = (one.extra_versions.get(name, one.stack.versions.get(name)) for one in pair)
+            if old != new:
+                moved.add((name, old, new))
+    return sorted(moved, key=str)
+
+
+def _was_checked(success: Outcome) -> bool:
+    return success.status == Status.PASSED and not success.vacuous
+
+
+def _same_series(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[Verdict, Verdict] | None:
+    """The verdicts of the newest version of the case that ran on both stacks."""
+    for run in reversed(new):
+        if earlier := [other for other in old if other.info.same_series(run.info)]:
+            return settle(earlier), settle(o for o in new if o.info.same_series(run.info))
+    return None

@@ -1,0 +1,92 @@
+"""A project on three real releases: its pages, and the commands that they print."""
+
+import html
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from harness.report.words import slug
+from tests.report.histories import Page
+
+pytestmark = pytest.mark.stack
+
+RELEASES = ("1.1.0", "1.5.1", "1.6.0")
+CASES = """\
+import torch
+from executorch.version import __version__
+
+from harness import Case, case
+
+
+class Scale(torch.nn.Module):
+    def forward(self, x):
+        if torch.compiler.is_exporting() and __version__.startswith("1.6"):
+            raise ValueError("planted")
+        return x * 2
+
+
+class Fused(torch.nn.Module):
+    def forward(self, x, y):
+        return torch.relu(x * y)
+
+
+@case(flows=["xnnpack"], tags=["old-files"])
+def kept() -> Case:
+    return Case(torch.nn.Sigmoid(), (torch.randn(8),))
+
+
+@case(flows=["xnnpack"])
+def fused() -> Case:
+    return Case(Fused(), (torch.randn(4, 8), torch.randn(4, 8)))
+
+
+@case(flows=["xnnpack"])
+def scale() -> Case:
+    return Case(Scale(), (torch.randn(8),))
+"""
+
+
+def harness(project, *arguments):
+    command = [sys.executable, "-m", "harness", *arguments]
+    return subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    root = tmp_path_factory.mktemp("releases")
+    (root / "cases").mkdir()
+    (root / "cases" / "my models.py").write_text(CASES)
+    (root / "pyproject.toml").touch()
+    ran = harness(root, "run", "-n", "1", *(f"--stack={release}" for release in RELEASES))
+    assert ran.returncode == 1, ran.stdout + ran.stderr
+    assert harness(root, "report").returncode == 0
+    return root
+
+
+def test_old_files_run_on_later_releases(project):
+    text = Page(project / "reports" / "old-files.html").text
+    assert "Made by 1.1.0 1.5.1 1.6.0 1.1.0 · (✓ 1/1) (✓ 1/1) 1.5.1 · · ✓ 1/1" in text
+
+
+def test_a_wrong_fusion_counts_against_both_operators(project):
+    text = Page(project / "reports" / "operators" / f"{slug('xnnpack')}.html").text
+    assert "aten.relu ✕ 1/1 D ✓ D ✓ D" in text
+    assert "aten.mul ✕ 1/2 D" in text
+
+
+def test_the_printed_commands_do_what_the_pages_say(project):
+    pages = [page.read_text() for page in (project / "reports").rglob("*.html")]
+    printed = {html.unescape(c) for p in pages for c in re.findall(r'"command"><code>(.+?)<', p)}
+    assert len(printed) == 4
+    for command in sorted(printed):
+        name, *arguments = shlex.split(command)[1:]
+        ran = harness(project, name, *arguments, "-n", "1")
+        if name == "bisect":
+            assert ran.returncode == 0, ran.stderr
+            assert "First bad: `1.6.0`" in ran.stdout
+        else:
+            assert ran.returncode == 1, ran.stderr
+            assert ("planted" if "scale" in arguments else "wrong values") in ran.stdout
