@@ -39,9 +39,10 @@ def frames(text: str) -> list[Frame]:
     return [_frame(match) for match in (reversed(found) if is_dump else found)]
 
 
-def frames_of(text: str, kind: str) -> list[Frame]:
-    """The frames of the chain's first exception of the class `kind`, or all if there is none."""
-    raised = re.compile(rf"^(?:[\w.<>]+\.)?{re.escape(kind)}(?::|$)", re.M)
+def frames_of(text: str, kind: str, message: str = "") -> list[Frame]:
+    """The frames of the chain's first exception with this class and message, or else all."""
+    start = re.escape(message.strip().partition("\n")[0][:100])
+    raised = re.compile(rf"^(?:[\w.<>]+\.)?{re.escape(kind)}(?::\s*{start}|$)", re.M)
     own = (part[: at.start()] for part in _CHAINED.split(text) if (at := raised.search(part)))
     return frames(next(own, text))
 

@@ -1,22 +1,51 @@
+import base64
+import json
+from urllib.parse import quote
+
 import pytest
 
-from harness.errors import UsageError
 from harness.redaction import redact
-from harness.stacks import http
+
+VALUE = 'FAKE/one+"two"\nFAKEthree\\FAKEfour'
+FORMS = {
+    "plain": str,
+    "repr of a repr": lambda value: repr(repr({"key": value})),
+    "json": json.dumps,
+    "bytes": lambda value: repr(value.encode()),
+    "url": quote,
+    "its start": lambda value: value[:9] + "...",
+    "its end": lambda value: "..." + value[-8:],
+}
 
 
-@pytest.mark.parametrize("credentials", ["token", "me:pass", "me:pa/s+s=", "me:p@ss", ":a/b"])
-def test_credentials_leave_a_url(credentials):
-    assert redact(f"at https://{credentials}@localhost:1/x") == "at https://localhost:1/x"
+@pytest.mark.parametrize("form", FORMS)
+def test_a_passed_variable_is_hidden_in_any_form(monkeypatch, form):
+    monkeypatch.setenv("ANY_NAME", VALUE)
+    hidden = redact(f"before {FORMS[form](VALUE)} after", ["ANY_NAME"])
+    assert "FAKE" not in hidden
+    assert hidden.startswith("before ")
+    assert hidden.endswith(" after")
 
 
-@pytest.mark.parametrize("url", ["http://localhost:8000/a@b", "https://localhost/repo@main"])
-def test_an_at_sign_in_a_path_stays(url):
-    assert redact(url) == url
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+def test_a_basic_header_is_hidden(monkeypatch, user):
+    monkeypatch.setenv("DB", "correct-horse-battery")
+    header = base64.b64encode(f"{user}:correct-horse-battery".encode()).decode()
+    assert len(redact(header, ["DB"])) <= 12
 
 
-@pytest.mark.parametrize("url", ["http://me:hunter/2@127.0.0.1:9/x", "me:hunter2@127.0.0.1:9/x"])
-def test_an_address_that_cannot_be_parsed_is_not_shown(url):
-    with pytest.raises(UsageError) as refused, http.session() as client, http.fetch(client, url):
-        pass
-    assert "hunter" not in str(refused.value)
+def test_ordinary_values_spoil_little(monkeypatch):
+    for name, value in {"A": "1", "B": "true", "C": "tiny", "D": "executorch-models/x"}.items():
+        monkeypatch.setenv(name, value)
+    text = '  File "site-packages/executorch/a.py", line 1, in destiny\nit is true'
+    assert redact(f"{text} of tiny", "ABCD") == f"{text} of ***"
+
+
+def test_a_variable_that_no_case_can_read_is_hidden_only_whole(monkeypatch):
+    monkeypatch.setenv("GIT_AUTHOR_EMAIL", "someone@example.com\n")
+    assert redact("'someone@example.com\\n' at example.com") == "'***\\n' at example.com"
+
+
+def test_a_url_in_source_keeps_its_quotes():
+    source = 'get("https://bot:FAKE@host/w?size=1&password=FAKE&X-Amz-Signature=FAKE")'
+    assert redact(source) == 'get("https://host/w?size=1&password=***&X-Amz-Signature=***")'

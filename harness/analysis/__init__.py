@@ -3,7 +3,8 @@
 from harness.analysis.bisections import Bisection
 from harness.analysis.changes import Change, ChangeKind, Reading, change, reading
 from harness.analysis.explanations import Explanation, cause_of, explain
-from harness.analysis.fingerprints import fingerprint, same_failure, signature, signature_of
+from harness.analysis.extents import same_failure
+from harness.analysis.fingerprints import fingerprint, signature, signature_of
 from harness.analysis.known import KnownFailure, KnownFailures, ProjectFailures, known_files
 from harness.analysis.lanes import changed_packages, compare_links
 from harness.analysis.metrics import Thresholds, metric_regressions

@@ -1,23 +1,24 @@
 """Writes failures into known.toml, leaving what is there as it is."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import tomlkit
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harness.analysis.error_text import OPERATOR
-from harness.analysis.fingerprints import is_measured, signature
-from harness.analysis.known import FORMAT, KnownFailure, read_entries
+from harness.analysis.extents import Extent
+from harness.analysis.fingerprints import signature
+from harness.analysis.known import FORMAT, KnownFailure, KnownOutput, read_entries
 from harness.analysis.lanes import public_version
 from harness.files import replacing
 from harness.packages import CORE
-from harness.records import Outcome, Stack
+from harness.records import Outcome, Stack, WrongOutput
 
 _LINE_WIDTH = 100
 _NEW_FILE = f"# Accepted failures. `harness accept` adds to this file.\nversion = {FORMAT}\n"
@@ -25,6 +26,8 @@ _NEW_FILE = f"# Accepted failures. `harness accept` adds to this file.\nversion 
 
 @dataclass(frozen=True)
 class Accepted:
+    """A failure that is to be written into known.toml."""
+
     outcome: Outcome
     # The first later stack on which the cell is known not to fail in this way.
     fixed_on: Stack | None = None
@@ -49,6 +52,7 @@ def entries_for(
     for accepted in failures:
         outcome, found = accepted.outcome, signature(accepted.outcome)
         assert found is not None
+        extent = Extent.of(outcome)
         entry = KnownFailure(
             reason=reason,
             issue=issue or outcome.info.issue,
@@ -56,7 +60,10 @@ def entries_for(
             stage=found.stage,
             error=found.kind,
             message=found.message,
-            max_error=_rounded_up(outcome.metrics.max_error) if is_measured(found) else None,
+            raised_at=extent.raised_at,
+            call=extent.call,
+            max_error=None if extent.outputs else _rounded_up(extent.max_error),
+            outputs=tuple(map(_known_output, extent.outputs)),
             cases=("",),
         )
         flows[entry, found.operator, outcome.case].add(outcome.flow)
@@ -106,16 +113,18 @@ def _range(first: Stack, fixed_on: Stack | None) -> str:
     )
 
 
+def _known_output(wrong: WrongOutput) -> KnownOutput:
+    return KnownOutput(**asdict(replace(wrong, max_error=_rounded_up(wrong.max_error))))
+
+
 def _rounded_up(error: float | None) -> float | None:
-    """To 1 or 3 times a power of ten, so that like errors share an entry."""
-    if not error:
-        return None
-    power = min(math.floor(math.log10(error)), 307)
-    return next((b for digit in (1, 3, 10) if (b := float(f"{digit}e{power}")) >= error), error)
+    """To two digits."""
+    return float(Context(2, ROUND_CEILING).create_decimal(str(error))) if error else None
 
 
 def _can_join(new: KnownFailure, old: KnownFailure) -> bool:
-    same = ("versions", "platforms", "stage", "error", "message", "max_error")
+    same: tuple[str, ...] = ("versions", "platforms", "stage", "error", "message")
+    same += ("raised_at", "call", "max_error", "outputs")
     return (
         all(getattr(new, name) == getattr(old, name) for name in same)
         and set(new.flows) == set(old.flows)
@@ -128,7 +137,12 @@ def _can_join(new: KnownFailure, old: KnownFailure) -> bool:
 def _table(entry: KnownFailure) -> Any:
     table = tomlkit.table()
     fields = msgspec.to_builtins(entry)
-    table.update({key: value for key, value in fields.items() if key not in ("cases", "operators")})
+    lists = ("outputs", "cases", "operators")
+    table.update({key: value for key, value in fields.items() if key not in lists})
+    if entry.outputs:
+        table["outputs"] = outputs = tomlkit.array()
+        outputs.extend(fields["outputs"])
+        outputs.multiline(len(outputs) > 1)
     _add_cases(table, entry)
     return table
 

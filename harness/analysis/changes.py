@@ -4,9 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
-from harness.analysis.fingerprints import fingerprint, same_failure, stage_family
+from harness.analysis.extents import Extent, same_failure
+from harness.analysis.fingerprints import fingerprint, same_cause, stage_family
 from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds, metric_regressions
 from harness.records import Outcome, Stage, Status
+from harness.text import abridged
 
 PROGRESS = {stage: list(Stage).index(stage_family(stage)) for stage in Stage}
 
@@ -110,10 +112,7 @@ def _with_cause(
 ) -> Change | None:
     if not comparable:
         return None
-    was, now = before.metrics.max_error, after.metrics.max_error
-    details = []
-    if fingerprint(before) == fingerprint(after):
-        details.append(f"the largest error grew from {was:.2g} to {now:.2g}")
+    details = abridged([*Extent.of(before).excess(after)], 3) if same_cause(before, after) else []
     if kind == ChangeKind.REGRESSION and after.status == Status.ERROR:
         details.append("the case is unchanged, and no longer runs in plain PyTorch")
     cause = fingerprint(before if kind == ChangeKind.FIX else after)

@@ -4,13 +4,10 @@ import re
 from dataclasses import dataclass
 
 from harness.analysis.fingerprints import signature_of
-from harness.analysis.verdicts import is_machine_fault
-from harness.records import Failure, Outcome, Stage, Status
-from harness.tracebacks import frames_of
+from harness.analysis.owners import NO_ANSWERS, BisectAnswers, owner_of
+from harness.records import Failure, Outcome, Stage
 
 _LONGEST_CAUSE = 300
-_PACKAGES = ("torch", "executorch", "torchao", "coremltools", "torch_xla")
-_COMPILED_FLOWS = ("compile", "xla")
 
 # The first that is found in the cause applies.
 _REMEDIES = {
@@ -43,31 +40,30 @@ _REMEDIES = {
         "Pass inputs in the example's memory format, or call .contiguous() before the operator."
     ),
     r"resize a (?:static|bounded)": "Mark the dimension dynamic, with a maximum that covers it.",
-    r"minimum.deployment.target": "Raise the case's `coreml_target` option.",
-    r"Unsupported fx node|convert function for op": (
-        "coremltools lacks the operator. Keep it off with skip_ops_for_coreml_delegation."
-    ),
     r"^(?:wrong |misplaced |SIG)": "`harness repro --shrink` narrows it down to the operator.",
 }
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """What a reader is told of a failure."""
+
     cause: str
     # Empty where they are not known, like `remedy`.
     user_line: str
-    # A package's name, "the case" or "the machine".
+    # A package's name, "the case", "the machine" or "the flow NAME".
     owner: str
     remedy: str
 
 
-def explain(outcome: Outcome) -> Explanation:
+def explain(outcome: Outcome, answers: BisectAnswers = NO_ANSWERS) -> Explanation:
     """All its fields are empty for an outcome without a failure."""
     if outcome.failure is None:
         return Explanation("", "", "", "")
     cause = cause_of(outcome.failure, outcome.stage, outcome.case)
-    remedy = next((text for found, text in _REMEDIES.items() if re.search(found, cause)), "")
-    return Explanation(cause, outcome.failure.user_line, _owner(outcome, outcome.failure), remedy)
+    general = (text for found, text in _REMEDIES.items() if re.search(found, cause))
+    remedy = outcome.failure.remedy or next(general, "")
+    return Explanation(cause, outcome.failure.user_line, owner_of(outcome, answers), remedy)
 
 
 def cause_of(failure: Failure, stage: Stage = Stage.SETUP, case: str = "") -> str:
@@ -82,18 +78,3 @@ def cause_of(failure: Failure, stage: Stage = Stage.SETUP, case: str = "") -> st
     ):
         cause += f" ({found.operator})"
     return cause
-
-
-def _owner(outcome: Outcome, failure: Failure) -> str:
-    if outcome.status == Status.ERROR:
-        return "the machine" if is_machine_fault(outcome) else "the case"
-    frames = frames_of(failure.traceback, failure.kind)
-    packages = [frame.package for frame in frames if frame.package in _PACKAGES]
-    if companions := [name for name in packages if name not in ("torch", "executorch")]:
-        return companions[-1]
-    if outcome.stage in (Stage.SETUP, Stage.BUILD, Stage.EAGER, Stage.QUANTIZE):
-        return packages[-1] if packages else "the case"
-    if outcome.stage in (Stage.EXPORT, Stage.COMPILE) or outcome.flow in _COMPILED_FLOWS:
-        return "torch"
-    # Even where torch raised it: it was executorch that made the call.
-    return "executorch" if "executorch" in packages or not packages else "torch"

@@ -1,9 +1,13 @@
 """The identity of a failure. It is derived whenever it is needed, and never stored."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from harness.analysis import error_text
 from harness.analysis.error_text import operators_in
@@ -13,9 +17,10 @@ from harness.tracebacks import frames_of
 
 # Raise it with any change that gives some failure another signature.
 ALGORITHM = 1
-MUCH_WORSE = 10
+WRONG_VALUES = "wrong values"
 
 _MISMATCH = re.compile(r"(.+?) in output .*? of call \d+( \([^)]*\))?:")
+_NOT_FINITE = re.compile("^misplaced NaN or infinity")
 _ERROR_CODE = re.compile(r"(?:error|status)(?: code)?:? 0x:?([0-9a-fA-F]{1,2})\b(?:: (.*))?")
 # Native lines that many bugs share.
 _VAGUE = re.compile(
@@ -25,7 +30,6 @@ _VAGUE = re.compile(
 _ABORTING = re.compile(r"^\s*what\(\):\s*(.+)|^.*: (Assertion .* failed)", re.M)
 # Their text is the same wherever they are raised.
 _GENERIC_ERRORS = ("IndexError", "KeyError", "StopIteration", "ZeroDivisionError")
-_ENDINGS = ("Timeout", "MemoryLimit")
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,16 @@ class Signature:
     scope: str
     # `message` before it was normalized.
     raw: str = field(compare=False)
+    # `message` is an exception's text and no more, so other code may raise the same.
+    is_only_text: bool = field(compare=False)
+    # `operator` is the first whose result diverges.
+    is_located: bool = field(compare=False)
 
     @property
     def fingerprint(self) -> str:
-        return _hash(self.stage, self.kind, self.message, self.operator, self.scope)
+        # Whether wrong values end as NaN depends on the operators that follow.
+        message = _NOT_FINITE.sub(WRONG_VALUES, self.message) if self.is_located else self.message
+        return _hash(self.stage, self.kind, message, self.operator, self.scope)
 
 
 def stage_family(stage: Stage) -> Stage:
@@ -61,64 +71,97 @@ def fingerprint(outcome: Outcome) -> str | None:
     return found.fingerprint if found else None
 
 
-def same_failure(before: Outcome, after: Outcome) -> bool:
-    """One fingerprint, and `after` is not a much worse result."""
-    found = signature(before)
-    if found is None or found != signature(after):
+def same_cause(one: Outcome, other: Outcome) -> bool:
+    """Whether both fail, and have one fingerprint as far as both know where results diverge."""
+    if not (one.failure and other.failure):
         return False
-    return not (
-        is_measured(found) and much_worse(before.metrics.max_error, after.metrics.max_error)
-    )
+    if not (one.failure.diverges_at and other.failure.diverges_at):
+        one, other = unlocated(one), unlocated(other)
+    return fingerprint(one) == fingerprint(other)
 
 
-def is_measured(found: Signature) -> bool:
-    """Whether the outcome's `max_error` says how bad the failure is."""
-    return found.kind == "Mismatch" and found.message.startswith("wrong values")
+def unlocated(outcome: Outcome) -> Outcome:
+    """The outcome as it is stored when the first diverging operator is not known."""
+    if not (outcome.failure and outcome.failure.diverges_at):
+        return outcome
+    return replace(outcome, failure=replace(outcome.failure, diverges_at=""))
 
 
-def much_worse(was: float | None, now: float | None) -> bool:
-    return bool(was and now and now > MUCH_WORSE * was)
+def all_located(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Each that lacks its diverging operator takes that of the same failure of its cell."""
+    found = {
+        (one.cell, fingerprint(unlocated(one))): one.failure.diverges_at
+        for one in outcomes
+        if one.failure and one.failure.diverges_at
+    }
+
+    def located(one: Outcome) -> Outcome:
+        if one.failure is None or one.failure.diverges_at:
+            return one
+        operator = found.get((one.cell, fingerprint(one)), "")
+        return replace(one, failure=replace(one.failure, diverges_at=operator))
+
+    return list(map(located, outcomes))
+
+
+class _Words(NamedTuple):
+    shown: str
+    compared: str
+    operator: str = ""
+    # They single out a bug, without the program's operators or the case's name.
+    are_specific: bool = False
+    is_only_text: bool = False
 
 
 @lru_cache(maxsize=4096)
 def signature_of(failure: Failure, stage: Stage = Stage.SETUP, case: str = "") -> Signature:
     stage = stage_family(stage)
-    raw, message, operator, identified = _words(failure, stage)
-    if not (identified or operator):
-        operator = failure.operator
-    scope = "" if identified or operator else case.partition("[")[0]
-    # A bad address gives either signal, depending on what happens to be mapped there.
-    kind = "SIGSEGV" if failure.kind == "SIGBUS" else failure.kind
-    return Signature(stage, kind, error_text.normalize(message), operator, scope, raw)
+    words = _words(failure, stage)
+    operator = words.operator or ("" if words.are_specific else failure.operator)
+    return Signature(
+        stage=stage,
+        # A bad address gives either signal, depending on what happens to be mapped there.
+        kind="SIGSEGV" if failure.kind == "SIGBUS" else failure.kind,
+        message=error_text.normalize(words.compared),
+        operator=operator,
+        scope="" if words.are_specific or operator else case.partition("[")[0],
+        raw=words.shown,
+        is_only_text=words.is_only_text,
+        is_located=failure.kind == "Mismatch" and bool(failure.diverges_at),
+    )
 
 
-def _words(failure: Failure, stage: Stage) -> tuple[str, str, str, bool]:
-    """Text to show, text to compare, the operator in it, and whether that singles out a bug."""
+def is_ending(failure: Failure) -> bool:
+    """The process was stopped, by a signal or a limit, rather than by an exception."""
+    return bool(re.fullmatch("SIG[A-Z0-9]+|Timeout|MemoryLimit", failure.kind))
+
+
+def _words(failure: Failure, stage: Stage) -> _Words:
     first = error_text.headline(failure.message)
     if failure.kind == "Mismatch":
         found = _MISMATCH.match(first)
-        return first, "".join(found.groups("")) if found else first, "", False
+        return _Words(first, "".join(found.groups("")) if found else first, failure.diverges_at)
     if failure.kind == "SIGABRT" and (last := _abort_reason(failure.log)):
-        return last, last, operators_in(last), True
-    if failure.kind in _ENDINGS or re.fullmatch("SIG[A-Z0-9]+", failure.kind):
-        return first, "", "", False
+        return _Words(last, last, operators_in(last), are_specific=True)
+    if is_ending(failure):
+        return _Words(first, "")
     if failure.kind == "Exit":
-        return first, first, "", False
+        return _Words(first, first)
     if stage == Stage.RUN and (code := _ERROR_CODE.search(first)):
         return _runtime_error(f"error 0x{int(code[1], 16):02x}", code[2] or "", failure.log)
     if failure.kind in _GENERIC_ERRORS or not first or "'NoneType'" in first:
         return _generic_error(first, failure)
-    return first, first, operators_in(first), True
+    return _Words(first, first, operators_in(first), are_specific=True, is_only_text=True)
 
 
-def _runtime_error(code: str, quoted: str, log: str) -> tuple[str, str, str, bool]:
+def _runtime_error(code: str, quoted: str, log: str) -> _Words:
     """The exception is only a code. New runtimes quote their log after it."""
     lines = [text for _, text in error_text.native_lines(log)]
     lines = lines or list(filter(error_text.is_about_failure, quoted.split("; ")))
     text = f"{code}: {lines[0]}" if lines else code
     operator = operators_in(lines[0]) or operators_in(lines[-1]) if lines else ""
     shown = text if not operator or operators_in(text) else f"{text} in {operator}"
-    return shown, text, operator, bool(lines) and not _VAGUE.match(lines[0])
+    return _Words(shown, text, operator, are_specific=bool(lines) and not _VAGUE.match(lines[0]))
 
 
 def _abort_reason(log: str) -> str:
@@ -129,15 +172,15 @@ def _abort_reason(log: str) -> str:
     return "".join([("",), *_ABORTING.findall(log)][-1])
 
 
-def _generic_error(first: str, failure: Failure) -> tuple[str, str, str, bool]:
+def _generic_error(first: str, failure: Failure) -> _Words:
     operator = operators_in(first)
-    frames = frames_of(failure.traceback, failure.kind)
+    frames = frames_of(failure.traceback, failure.kind, failure.message)
     if not (frames and frames[-1].package):
-        return first, first, operator, False
+        return _Words(first, first, operator, is_only_text=True)
     # Code moves between files and functions far more often than between packages.
     package = ".".join(PurePosixPath(frames[-1].file.rpartition("-packages/")[2]).parent.parts[:3])
     text = f"{first} [at {frames[-1].expression} in {package}]".lstrip()
-    return text, text, operator, True
+    return _Words(text, text, operator, are_specific=True)
 
 
 @lru_cache(maxsize=4096)

@@ -9,16 +9,23 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from msgspec import Meta, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harness.analysis.changes import got_past
 from harness.analysis.error_text import normalize
-from harness.analysis.fingerprints import Signature, much_worse, signature, stage_family
+from harness.analysis.extents import Extent
+from harness.analysis.fingerprints import (
+    WRONG_VALUES,
+    Signature,
+    signature,
+    stage_family,
+    unlocated,
+)
 from harness.analysis.old_files import OUTSIDE_PROMISE
 from harness.analysis.ranges import VersionRange
 from harness.errors import UsageError
 from harness.project import Table, case_file, checked, read_toml
-from harness.records import Outcome, Stack, Stage
+from harness.records import Outcome, Stack, Stage, WrongOutput
 
 FILE_NAME = "known.toml"
 FORMAT = 1
@@ -26,6 +33,15 @@ ANYTHING = "<any>"
 
 _range = cache(VersionRange.parse)
 _normalized = cache(normalize)
+
+
+class KnownOutput(Table, frozen=True, kw_only=True, omit_defaults=True):
+    """One output of one call that an entry accepts as wrong."""
+
+    output: str
+    call: Annotated[int, Meta(ge=1)]
+    problem: str = WRONG_VALUES
+    max_error: Annotated[float, Meta(gt=0)] | None = None
 
 
 class KnownFailure(Table, frozen=True, kw_only=True, omit_defaults=True):
@@ -39,7 +55,11 @@ class KnownFailure(Table, frozen=True, kw_only=True, omit_defaults=True):
     stage: Stage
     error: str
     message: str = ""
+    # These four are the failure's `Extent`.
+    raised_at: str = ""
+    call: Annotated[int, Meta(ge=1)] = 1
     max_error: Annotated[float, Meta(gt=0)] | None = None
+    outputs: tuple[KnownOutput, ...] = ()
     # Cases that fail so at any operator; and operator -> the cases that fail so at that one.
     cases: tuple[str, ...] = ()
     operators: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -70,6 +90,16 @@ class KnownFailure(Table, frozen=True, kw_only=True, omit_defaults=True):
             or _pattern(_normalized(self.message), ANYTHING).fullmatch(found.message)
         )
 
+    def reaches(self, outcome: Outcome) -> bool:
+        """Whether the failure stays within the outputs, calls, size and place of the entry."""
+        assert outcome.failure is not None
+        problems = {wrong.problem for wrong in outcome.failure.wrong_outputs}
+        # Without `outputs`, accepting wrong values still does not accept NaN or a wrong shape.
+        if not self.outputs and self.message.startswith(WRONG_VALUES) and problems - {WRONG_VALUES}:
+            return False
+        outputs = tuple(WrongOutput(**asdict(output)) for output in self.outputs)
+        return not any(Extent(outputs, self.max_error, self.call, self.raised_at).excess(outcome))
+
 
 class _File(Table, frozen=True):
     version: int = FORMAT
@@ -79,10 +109,25 @@ class _File(Table, frozen=True):
 @dataclass(frozen=True)
 class _Rule:
     entry: KnownFailure
+    # None for any.
     operator: str | None
+
+    def fits_operator(self, outcome: Outcome) -> bool:
+        """Entries and outcomes have the first diverging operator only where it was found."""
+        assert outcome.failure is not None
+        if (
+            self.entry.outputs
+            and outcome.failure.kind == "Mismatch"
+            and not outcome.failure.diverges_at
+        ):
+            return True
+        found = filter(None, map(signature, (outcome, unlocated(outcome))))
+        return self.operator is None or any(self.operator == one.operator for one in found)
 
 
 class KnownFailures:
+    """The entries of some known.toml files, indexed by case."""
+
     def __init__(self, entries: Iterable[KnownFailure] = ()) -> None:
         self.entries: list[KnownFailure] = []
         self._by_name: dict[str, list[_Rule]] = defaultdict(list)
@@ -111,12 +156,9 @@ class KnownFailures:
             reason = "the file is older than ExecuTorch promises to run"
             return KnownFailure(reason=reason, stage=outcome.stage, error=found.kind, cases=("*",))
         for rule in self._rules(outcome):
-            if (
-                rule.operator in (None, found.operator)
-                and rule.entry.describes(found)
-                and not much_worse(rule.entry.max_error, outcome.metrics.max_error)
-            ):
-                return rule.entry
+            entry = rule.entry
+            if entry.describes(found) and rule.fits_operator(outcome) and entry.reaches(outcome):
+                return entry
         return None
 
     def fixed(self, outcome: Outcome) -> list[KnownFailure]:

@@ -87,7 +87,7 @@ def _describe(summary: folder.Summary, out: Path) -> list[str]:
     else:
         lines.append(f"NOT verified: the script does not show the failure {summary.fingerprint}.")
     lines.append(f"Script: {out / 'repro.py'}")
-    lines.append(f"Issue:  {out / 'issue.md'}, for {summary.repository}")
+    lines.append(f"Issue:  {out / 'issue.md'}, for {summary.repository or summary.owner}")
     lines.append(f"Title:  {summary.title}")
     if summary.private:
         lines.append("\nThe folder holds your own source or data. Check these before you share it:")

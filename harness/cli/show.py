@@ -9,8 +9,10 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from harness.analysis import Verdict, explain, fingerprint, settle
+from harness.analysis import Explanation, Verdict, explain, fingerprint, settle
 from harness.analysis.case_edits import CaseEdits
+from harness.analysis.fingerprints import all_located
+from harness.analysis.owners import BisectAnswers, bisect_answers
 from harness.analysis.rows import Cell
 from harness.cli import options
 from harness.cli.stored import Stacks, brief, open_history, stacks_named
@@ -40,18 +42,20 @@ def command(
         stored = history.cells()
         cells = set(_cells(case, flow or [], stored))
         stacks = stacks_named(history, stack) if stack else history.stacks()
+        answers = bisect_answers(history, history.bisections())
         # An edit may show only in a flow or on a stack that was not asked for.
         outcomes = history.outcomes(cells=_cells(case, [], stored))
     edits = CaseEdits(outcomes)
-    outcomes = [outcome for outcome in outcomes if outcome.cell in cells]
+    outcomes = all_located([outcome for outcome in outcomes if outcome.cell in cells])
     if not stack:
         outcomes = [one for one in outcomes if not is_mix(one.stack.name)] or outcomes
     if not (histories := _histories(outcomes, stacks)):
         raise UsageError(f"{case} has no outcome on {', '.join(stack or [])}")
     if json:
-        show_json({"outcomes": [_document(v, edits) for own in histories.values() for v in own]})
+        verdicts = [verdict for own in histories.values() for verdict in own]
+        show_json({"outcomes": [_document(verdict, edits, answers) for verdict in verdicts]})
     else:
-        text = "\n".join([*_overview(histories, edits), *_failures(histories, edits)])
+        text = "\n".join([*_overview(histories, edits), *_failures(histories, edits, answers)])
         show([text.removeprefix("\n")])
 
 
@@ -112,7 +116,7 @@ def _result(verdict: Verdict) -> str:
     return "  ".join(part for part in parts if isinstance(part, str))
 
 
-def _failures(histories: _Histories, edits: CaseEdits) -> Iterator[str]:
+def _failures(histories: _Histories, edits: CaseEdits, answers: BisectAnswers) -> Iterator[str]:
     latest: dict[Cell, Outcome] = {}
     failed = [v.outcome for own in histories.values() for v in own if v.outcome.failure]
     for outcome in sorted(failed, key=lambda one: (not edits.is_outdated(one), one.stack.day)):
@@ -120,12 +124,12 @@ def _failures(histories: _Histories, edits: CaseEdits) -> Iterator[str]:
     # Flows often share a failure, which is then shown once.
     current_last = sorted(latest.values(), key=edits.is_outdated, reverse=True)
     for outcome in {fingerprint(outcome): outcome for outcome in current_last}.values():
-        yield from _in_full(outcome, edits.is_outdated(outcome))
+        yield from _in_full(outcome, explain(outcome, answers), edits.is_outdated(outcome))
 
 
-def _in_full(outcome: Outcome, outdated: bool) -> Iterator[str]:
-    assert outcome.failure is not None
-    why, failure = explain(outcome), outcome.failure
+def _in_full(outcome: Outcome, why: Explanation, outdated: bool) -> Iterator[str]:
+    failure = outcome.failure
+    assert failure is not None
     where = f"{' '.join(outcome.cell)} on {outcome.stack.name}"
     yield f"\n{fingerprint(outcome)}  {where}: {outcome.state}{_OUTDATED if outdated else ''}"
     facts = {
@@ -144,7 +148,7 @@ def _in_full(outcome: Outcome, outdated: bool) -> Iterator[str]:
             yield f"\n  {title}\n{indent(text.strip(), '    ')}"
 
 
-def _document(verdict: Verdict, edits: CaseEdits) -> dict[str, Any]:
+def _document(verdict: Verdict, edits: CaseEdits, answers: BisectAnswers) -> dict[str, Any]:
     outcome = verdict.outcome
     return {
         "case": outcome.case,
@@ -157,5 +161,5 @@ def _document(verdict: Verdict, edits: CaseEdits) -> dict[str, Any]:
         "metrics": outcome.metrics,
         "notes": outcome.notes,
         "failure": outcome.failure,
-        "explanation": outcome.failure and asdict(explain(outcome)),
+        "explanation": outcome.failure and asdict(explain(outcome, answers)),
     }

@@ -21,6 +21,8 @@ class Summary(Record, frozen=True, kw_only=True, omit_defaults=False):
     fingerprint: str | None
     script_fingerprint: str | None
     verified: bool
+    owner: str = ""
+    # Empty where the owner is no upstream project.
     repository: str
     title: str
     # Set if it was shrunk.

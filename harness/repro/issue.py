@@ -4,11 +4,14 @@ import getpass
 import itertools
 import platform
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analysis import error_text, explain, fingerprint, settle
+from harness.analysis import error_text, explain, settle
+from harness.analysis.fingerprints import same_cause
+from harness.analysis.owners import bisect_answers, owner_of
 from harness.history import History
 from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack, Status
@@ -52,6 +55,9 @@ _ROLES = {"root", "user", "runner", "admin", "ubuntu", "test", "build", "dev", "
 
 @dataclass(frozen=True)
 class Issue:
+    """A bug report. `repository` is empty where the owner has none that is known."""
+
+    owner: str
     repository: str
     title: str
     body: str
@@ -71,8 +77,7 @@ class Evidence:
 def write(evidence: Evidence, history: History) -> Issue:
     outcome = evidence.reported
     explanation = explain(outcome)
-    owner = "torch-xla" if outcome.flow == "xla" else explanation.owner.replace("_", "-")
-    owner = owner if owner in REPOSITORIES else "executorch"
+    owner = owner_of(evidence.original, bisect_answers(history, history.bisections()))
     parts = {
         "summary": _summary(evidence, explanation.cause),
         "range": affected(evidence.original, history),
@@ -91,10 +96,19 @@ def write(evidence: Evidence, history: History) -> Issue:
     # The numbers of a wrong result are in the body.
     cause = re.sub(r" in output .*? of call \d+.*?(?=( \(aten[^)]*\))?$)", "", explanation.cause)
     title = f"[{outcome.flow}] {cause}"[:200]
-    return Issue(REPOSITORIES[owner], anonymous(title), anonymous("\n\n".join(sections) + "\n"))
+    body = "\n\n".join(sections) + "\n"
+    return Issue(owner, _repository(owner, evidence.original), anonymous(title), anonymous(body))
 
 
-def anonymous(text: str) -> str:
+def _repository(owner: str, outcome: Outcome) -> str:
+    failure = outcome.failure
+    assert failure is not None
+    if owner == failure.flow_owner and failure.tracker:
+        return failure.tracker
+    return REPOSITORIES.get(owner, "")
+
+
+def anonymous(text: str, passed: Iterable[str] = ()) -> str:
     """Without secrets, the home directory or the user's name."""
     for home in {str(Path.home()), str(Path.home().resolve())} - {"/"}:
         text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w-])", "~", text)
@@ -103,7 +117,7 @@ def anonymous(text: str) -> str:
         alone = rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
         is_word = name in _ROLES or len(name) < 3
         text = re.sub(rf"(?<=/){alone}|{alone}(?=@)" if is_word else alone, "<user>", text)
-    return redact(text)
+    return redact(text, passed)
 
 
 def affected(outcome: Outcome, history: History) -> str:
@@ -136,7 +150,7 @@ def affected(outcome: Outcome, history: History) -> str:
 
 def _result(stored: Outcome, failing: Outcome) -> str:
     if stored.status.is_failure:
-        same = fingerprint(stored) == fingerprint(failing)
+        same = same_cause(stored, failing)
         return "**this failure**" if same else f"another failure, at {stored.stage}"
     return {Status.PASSED: "passes", Status.LOWERED: "lowers (not run)"}.get(stored.status, "")
 

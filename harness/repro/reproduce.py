@@ -224,6 +224,7 @@ class Reproduction:
             fingerprint=fingerprint(self.original),
             script_fingerprint=fingerprint(draft.outcome) if ran else None,
             verified=ran is not None,
+            owner=text.owner,
             repository=text.repository,
             title=text.title,
             operators=[node.operator for node in shrunk.operators] if shrunk else None,
@@ -244,7 +245,7 @@ class Reproduction:
             return
         # Graphs quote the source lines behind their nodes.
         text = self.workspace.variations.shorten_paths(source.read_text(encoding="utf-8"))
-        target.write_text(issue.anonymous(text), encoding="utf-8")
+        target.write_text(issue.anonymous(text, self._cell.declaration.env), encoding="utf-8")
 
 
 def _remarks(shrunk: Shrunk) -> list[str]:

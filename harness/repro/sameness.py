@@ -5,7 +5,8 @@ import re
 import msgspec
 
 from harness.analysis import fingerprint, signature_of
-from harness.analysis.fingerprints import Signature, much_worse
+from harness.analysis.extents import much_worse
+from harness.analysis.fingerprints import Signature
 from harness.records import Failure, Outcome
 
 # The output and the call that the message of a wrong result names.
@@ -33,7 +34,8 @@ def alike(original: Outcome, smaller: Outcome) -> bool:
 def _bare(outcome: Outcome) -> Signature | None:
     if outcome.failure is None:
         return None
-    return signature_of(msgspec.structs.replace(outcome.failure, operator=""), outcome.stage)
+    bare = msgspec.structs.replace(outcome.failure, operator="", diverges_at="")
+    return signature_of(bare, outcome.stage)
 
 
 def is_reproduced(original: Outcome, script: Outcome) -> bool:

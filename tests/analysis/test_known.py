@@ -1,9 +1,9 @@
 import pytest
 
-from harness.analysis import KnownFailures
+from harness.analysis import KnownFailures, change
 from harness.analysis.accepting import Accepted, entries_for, write_entries
 from harness.errors import UsageError
-from harness.records import Stage, Status
+from harness.records import Metrics, Stage, Status, WrongOutput
 from tests.factories import canary, failed, nightly, outcome, stack, wrong
 
 ENTRY = """# Why we live with it.
@@ -114,3 +114,57 @@ def test_what_is_accepted_is_covered(file, odd):
 def test_a_file_with_bare_carriage_returns_is_added_to(file):
     file.write_bytes(ENTRY.replace("\n", "\r").encode())
     assert len(accept(file, failed()).entries) == 2
+
+
+def off(call=1, output="0", error=0.01, problem="wrong values"):
+    return WrongOutput(call=call, output=output, problem=problem, max_error=error)
+
+
+def outputs(*all_wrong, **fields):
+    return wrong(error=max(o.max_error or 0 for o in all_wrong), wrong_outputs=all_wrong, **fields)
+
+
+def raised(file="a/passes.py", line=1, function="fuse", source="raise ValueError(text)"):
+    frame = f'  File "site-packages/executorch/{file}", line {line}, in {function}\n    {source}'
+    return failed(kind="ValueError", traceback=f"{frame}\nValueError: it broke")
+
+
+def stopped(calls, **fields):
+    return failed(stage=Stage.RUN, metrics=Metrics(calls=calls), **fields)
+
+
+NAN = off(output="1", error=None, problem="misplaced NaN or infinity")
+TWO = outputs(off(), off(output="1", error=5))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_covered"),
+    [
+        (TWO, outputs(off(error=0.015)), True),
+        (TWO, outputs(off(error=0.03), off(output="1", error=5)), False),
+        (TWO, outputs(off(), NAN), False),
+        (TWO, outputs(off(), off(call=2)), False),
+        (raised(), raised("b/passes.py", line=9), True),
+        (raised(), raised(function="lay_out"), False),
+        (raised(), raised("a/other.py"), False),
+        (raised(), raised(source="int(text)"), False),
+        (stopped(1), stopped(2), True),
+        (stopped(1), stopped(0), False),
+        (stopped(1), stopped(1, wrong_outputs=(off(),)), False),
+        (outputs(off(), diverges_at="aten.sin"), outputs(off(), diverges_at="aten.cos"), False),
+        (outputs(off(), diverges_at="aten.sin"), outputs(off()), True),
+        # Stored before outputs were listed and the diverging operator was looked for.
+        (wrong(error=0.01), outputs(off(), off(call=2, error=5), diverges_at="aten.sin"), True),
+        (wrong(error=0.01), outputs(off(error=0.2), diverges_at="aten.sin"), False),
+        (outputs(off(), diverges_at="aten.sin"), wrong(error=0.01), True),
+    ],
+)
+def test_an_entry_covers_what_is_no_change(file, before, after, is_covered):
+    known = accept(file, before)
+    assert known.accepting(before)
+    assert bool(known.accepting(after)) == is_covered
+    assert (change(before, after) is None) == is_covered
+
+
+def test_an_entry_without_outputs_does_not_hide_a_nan(file):
+    assert not accept(file, wrong(error=0.01)).accepting(outputs(off(), NAN))
