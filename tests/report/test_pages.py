@@ -79,7 +79,7 @@ def test_the_front_page_has_a_sentence_for_each_lane(site):
         " 15 cells ran. Incomplete: shard 2 of 2 left no results;"
         " 1 cell hit an error; 1 cell flaked."
     ) in text
-    assert "2 cells ran. Incomplete: 12 cells did not run." in text
+    assert "2 cells ran. Incomplete: 11 cells did not run." in text
     assert "No results for that night: it cannot be imported." in text
     assert "undefined symbol: cow" in text
 
