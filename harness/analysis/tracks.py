@@ -10,6 +10,7 @@ from operator import attrgetter
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
+from harness.analysis.extents import Extent
 from harness.analysis.fingerprints import fingerprint, signature
 from harness.analysis.metrics import Thresholds
 from harness.analysis.rows import Cell
@@ -145,7 +146,7 @@ def _facts_of(run: Outcome) -> bytes:
         (
             (run.status, run.stage, fingerprint(run), run.vacuous, run.reuse_key is None),
             (run.stack.platform, info.revision, info.files, info.tags, run.extra_versions),
-            (run.inputs_digest, run.weights_digest, run.failure and run.failure.wrong_outputs),
+            (run.inputs_digest, run.weights_digest, run.failure and Extent.of(run)),
             replace(run.metrics, seconds={}, peak_memory=None, max_error=error),
         )
     )

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from harness.analysis import Thresholds
 from harness.analysis.comparison import compare
+from harness.analysis.owners import bisect_answers
 from harness.analysis.schedule import Schedule
 from harness.cli import diff_text, options
 from harness.cli.stored import open_history
@@ -43,11 +44,12 @@ def command(
             raise UsageError(f"the history has no platform {platform!r}; it has {known}")
         pair = _pair(_by_platform(before, stacks), _by_platform(after, stacks))
         comparison = compare(history, *pair, thresholds)
+        answers = bisect_answers(history, history.bisections())
     if json or form == Format.JSON:
-        show_json(diff_text.document(comparison))
+        show_json(diff_text.document(comparison, answers))
     else:
         style = diff_text.Markdown if form == Format.MARKDOWN else diff_text.Plain
-        show(style(everything).lines(comparison))
+        show(style(everything, answers).lines(comparison))
 
 
 def _by_platform(spec: str, stacks: list[Stack]) -> dict[str, Stack]:

@@ -9,6 +9,7 @@ from harness.analysis import Change, ChangeKind, changed_packages, compare_links
 from harness.analysis.comparison import StackDiff
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
+from harness.analysis.owners import BisectAnswers
 from harness.analysis.pairs import Apart
 from harness.analysis.rows import Cell
 from harness.cli.stored import brief
@@ -19,7 +20,8 @@ _LISTED = 8
 
 
 class Plain:
-    def __init__(self, everything: bool) -> None:
+    def __init__(self, everything: bool, answers: BisectAnswers) -> None:
+        self._answers = answers
         self._everything = everything
 
     def heading(self, text: str) -> list[str]:
@@ -70,7 +72,7 @@ class Plain:
             yield f"{self.quote(stack.name)}: {gap.text}{cause}"
 
     def _group(self, group: ChangeGroup) -> Iterator[str]:
-        size, why = counted(len(group.changes), "cell"), explain(group.example)
+        size, why = counted(len(group.changes), "cell"), explain(group.example, self._answers)
         if group.fingerprint:
             yield self.item(f"{group.fingerprint}  {self.quote(why.cause)}")
             confirmed = "confirmed" if group.confirmed else "not confirmed"
@@ -117,7 +119,7 @@ def _totals(found: StackDiff) -> str:
     return f"{counted(sum(counts.values()), 'cell')}: {parts}"
 
 
-def document(found: StackDiff) -> dict[str, Any]:
+def document(found: StackDiff, answers: BisectAnswers) -> dict[str, Any]:
     facts = ("broken", "shards", "missing_shards", "missing_cells")
     sides = {
         side: {name: getattr(coverage, name) for name in facts}
@@ -127,7 +129,7 @@ def document(found: StackDiff) -> dict[str, Any]:
         "before": found.before.name,
         "after": found.after.name,
         "platform": found.after.platform,
-        "groups": [_group_document(group) for group in found.groups],
+        "groups": [_group_document(group, answers) for group in found.groups],
         "unchanged": len(found.unchanged),
         "not_compared": {
             reason: [{"case": case, "flow": flow} for case, flow in cells]
@@ -146,12 +148,12 @@ def document(found: StackDiff) -> dict[str, Any]:
     }
 
 
-def _group_document(group: ChangeGroup) -> dict[str, Any]:
+def _group_document(group: ChangeGroup, answers: BisectAnswers) -> dict[str, Any]:
     return {
         "kind": group.kind,
         "fingerprint": group.fingerprint,
         "confirmed": group.confirmed,
-        **asdict(explain(group.example)),
+        **asdict(explain(group.example, answers)),
         "changes": [
             {
                 "case": change.after.case,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from harness.analysis import Change, ChangeKind, Explanation, KnownFailure, explain
+from harness.analysis import Change, ChangeKind, Explanation, KnownFailure
 from harness.analysis.episodes import Episode
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell
@@ -101,7 +101,7 @@ def failure_pages(report: ReportData) -> dict[str, FailurePage]:
             if cause := group.fingerprint or "":
                 # A later run of an edited case may have taken the place of the one that changed.
                 if cause not in pages:
-                    why, known = explain(group.example), report.accepting_all(group)
+                    why, known = report.explain(group.example), report.accepting_all(group)
                     pages[cause] = FailurePage(cause, [], group.example, why, known)
                 pages[cause].changes.append(group)
     ranked = sorted(pages.values(), key=lambda p: (-p.open_cells, -len(p.cells), p.fingerprint))
@@ -119,5 +119,5 @@ def _page(report: ReportData, cause: str, sightings: list[Sighting]) -> FailureP
     entries = [report.accepting(episode.outcome, stack) for episode, stack in shown]
     example = newest[0].outcome
     return FailurePage(
-        cause, sightings, example, explain(example), entries[0] if all(entries) else None
+        cause, sightings, example, report.explain(example), entries[0] if all(entries) else None
     )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Annotated
 
@@ -19,7 +19,9 @@ from harness.analysis import (
 )
 from harness.analysis.baselines import project_accepting
 from harness.analysis.bisections import bisection_for
+from harness.analysis.explanations import explain
 from harness.analysis.groups import ChangeGroup
+from harness.analysis.owners import bisect_answers
 from harness.analysis.rows import Cell
 from harness.analysis.status import StackStatus
 from harness.history import History
@@ -75,8 +77,9 @@ class ReportData:
             for stack in lane.timeline.stacks[-RECENT:]
         }
         self._bisections: dict[Cell, list[Bisection]] = defaultdict(list)
-        for bisection in history.bisections():
+        for bisection in (bisections := history.bisections()):
             self._bisections[bisection.case, bisection.flow].append(bisection)
+        self.explain = partial(explain, answers=bisect_answers(history, bisections))
 
     @cached_property
     def latest(self) -> list[StackStatus]:

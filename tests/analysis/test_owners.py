@@ -1,10 +1,13 @@
+import subprocess
+import sys
+
 import pytest
 
 from harness.analysis import Bisection, ChangeKind, explain
 from harness.analysis.owners import bisect_answers
 from harness.history import History
 from harness.records import Metrics, Stage, Status
-from tests.factories import failed, nightly, now, wrong
+from tests.factories import failed, nightly, now, outcome, wrong
 
 
 def frames(*packages):
@@ -19,7 +22,7 @@ HANDLED = f"{frames('torch')}RuntimeError: no\n\nDuring handling of the above ex
 
 
 @pytest.mark.parametrize(
-    ("outcome", "owner"),
+    ("found", "owner"),
     [
         (through("torch", "executorch", stage=Stage.EXPORT), "executorch"),
         (through("executorch", "coremltools", "torch", "sympy"), "torch"),
@@ -35,16 +38,33 @@ HANDLED = f"{frames('torch')}RuntimeError: no\n\nDuring handling of the above ex
         (failed(kind="ProbeLost", status=Status.ERROR, reuse_key=None), "the machine"),
     ],
 )
-def test_the_guess(outcome, owner):
-    assert explain(outcome).owner == owner
+def test_the_guess(found, owner):
+    assert explain(found).owner == owner
+
+
+def bisection(night, package):
+    ends = {"before": nightly(night - 1), "after": nightly(night), "package": package}
+    cell = {"case": "add", "flow": "portable", "kind": ChangeKind.REGRESSION}
+    return Bisection(id=package, created=now(), **cell, **ends)
+
+
+def test_every_command_names_the_package_that_a_bisect_found(tmp_path):
+    def printed(*arguments):
+        command = [sys.executable, "-m", "harness", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    with History.open(tmp_path / "results" / "results.db") as history:
+        history.add(outcome(on=nightly(1)), wrong(on=nightly(2)))
+        with history.writing() as writer:
+            writer.add_bisection(bisection(2, "torchao"))
+    assert "owner   torchao" in printed("show", "add")
+    assert "owner: torchao" in printed("diff", nightly(1).name, nightly(2).name)
+    printed("report")
+    pages = "".join(page.read_text() for page in tmp_path.glob("reports/**/*.html"))
+    assert pages.count("owner: ") == pages.count("owner: torchao") > 1
 
 
 def test_a_bisect_overrides_the_guess_for_each_time_that_its_cause_came(tmp_path):
-    def bisection(night, package):
-        ends = {"before": nightly(night - 1), "after": nightly(night), "package": package}
-        cell = {"case": "add", "flow": "portable", "kind": ChangeKind.REGRESSION}
-        return Bisection(id=package, created=now(), **cell, **ends)
-
     with History.open(tmp_path / "results.db") as history:
         with history.writing() as writer:
             writer.add_outcome(wrong(on=nightly(2)))
