@@ -1,10 +1,18 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and telling hidden files."""
 
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
+
+
+def is_hidden(file: Path, base: Path) -> bool:
+    """Whether it, or what it links to, has a name such as .env on the way from `base`."""
+    way = [*file.relative_to(base).parts, file.resolve().name]
+    return any(name.startswith(".") for name in way)
 
 
 @contextmanager
@@ -30,3 +38,17 @@ def write_atomically(file: Path, content: bytes) -> None:
     # Another suffix, so that a search for such files never meets a draft.
     with replacing(file, ".tmp") as draft:
         draft.write_bytes(content)
+
+
+@contextmanager
+def writing_slowly(file: Path) -> Iterator[IO[bytes]]:
+    """Gives a stream with no name on disk, so that even a process that is killed leaves no file."""
+    with (
+        replacing(file, ".tmp") as draft,
+        # On the file's own disk, unless it is a device.
+        tempfile.TemporaryFile(dir=None if draft == file else draft.parent) as stream,
+    ):
+        yield stream
+        stream.seek(0)
+        with draft.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)

@@ -11,7 +11,8 @@ _MACHINE_ERRORS = frozenset(
     getattr(errno, name)
     for name in ("ENOSPC", "EDQUOT", "EFBIG", "EIO", "EMFILE", "ENFILE", "EROFS", "EAGAIN")
 )
-_LONGEST_TEXT = 64_000
+# The host cuts it further, once it has taken out the secrets.
+_LONGEST_TEXT = 512_000
 
 
 class CaseError(Exception):

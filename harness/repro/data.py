@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from harness.files import is_hidden
 from harness.records import Outcome
 from harness.repro.bundle import import_block, join_blocks
 from harness.repro.script import Script
@@ -21,7 +22,7 @@ def with_data(script: Script, file: CaseFile, root: Path, outcome: Outcome) -> S
     files = {
         path.relative_to(base).as_posix(): path
         for path in read
-        if path.is_relative_to(base) and path.is_file()
+        if path.is_relative_to(base) and path.is_file() and not is_hidden(path, base)
         if _is_named(path.relative_to(base), strings)
     }
     if not files:
@@ -30,8 +31,8 @@ def with_data(script: Script, file: CaseFile, root: Path, outcome: Outcome) -> S
 
 
 def _is_named(path: Path, strings: set[str]) -> bool:
-    """By its own name or a folder's. Hidden files, such as .env, are never handed over."""
-    if path.suffix == ".py" or any(part.startswith(".") for part in path.parts):
+    """By its own name or a folder's."""
+    if path.suffix == ".py":
         return False
     return any(not set(path.parts).isdisjoint(text.split("/")) for text in strings)
 

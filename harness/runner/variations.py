@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.errors import IncompleteError
 from harness.records import Outcome, Stage
+from harness.redaction import redact
 from harness.runner.client.messages import Step, Task, Transcript
 from harness.runner.collect.cell import CellPlan
 from harness.runner.execution import script_verdicts
@@ -41,8 +42,9 @@ class Variations:
     def inspect(self, file: Path | None, /, **job: Any) -> tuple[dict[str, Any], str | None]:
         """What `steps.inspect` tells of the case in `file`, and why it stopped if it did."""
         found = self._perform(replace(self._on(file), instead=Step("inspect", job)))
-        fault = found.fault
-        return found.facts, f"{fault.kind}: {fault.message}" if fault else None
+        if (fault := found.fault) is None:
+            return found.facts, None
+        return found.facts, redact(f"{fault.kind}: {fault.message}", self.cell.declaration.env)
 
     def run_script(
         self, script: Path, extra: Sequence[Package], stage_at: Callable[[str], Stage | None]

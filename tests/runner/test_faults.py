@@ -6,7 +6,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.runner.client.process import LOG_LIMIT
 from tests.runner.cli import Scratch
 
 pytestmark = pytest.mark.stack
@@ -129,7 +128,7 @@ def test_a_message_cannot_steer_the_terminal(ran):
 def test_the_log_keeps_its_end(stored):
     log = stored["in_export[flood]"].failure.log
     assert "\ufffd\ufffd last words" in log
-    assert len(log) <= LOG_LIMIT
+    assert len(log) <= 16 * 1024
 
 
 def test_no_process_is_left(project, ran):

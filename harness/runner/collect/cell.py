@@ -17,6 +17,7 @@ from harness.digests import digest
 from harness.errors import UsageError
 from harness.project import BUILTIN, PROBE
 from harness.records import CaseInfo, Stack
+from harness.redaction import redact
 from harness.runner.client.messages import Step, Transcript
 from harness.runner.collect import source
 from harness.runner.collect.casefile import CaseFile, Declaration
@@ -97,7 +98,7 @@ class CellPlan:
             path=shown_path(self.file.path, self.file.root),
             source=self._source(),
             tags=self.tags,
-            issue=self.declaration.issue,
+            issue=_redacted(self.declaration.issue),
             revision=self.revision,
             files={name: source.file_digest(self.file.path.parent / name) for name in sorted(read)},
         )
@@ -107,7 +108,7 @@ class CellPlan:
         if len(text) > _LONGEST_SOURCE_KEPT:
             node: ast.FunctionDef | None = self.file.functions.get(self.declaration.function or "")
             text = "\n".join(self.file.lines[node.lineno - 1 : node.end_lineno]) if node else text
-        return text[:_LONGEST_SOURCE_KEPT]
+        return _redacted(text, self.declaration.env)[:_LONGEST_SOURCE_KEPT]
 
 
 def shown_path(path: Path, root: Path) -> str:
@@ -133,6 +134,8 @@ def unmet_need(needs: Iterable[str], stack: Stack, where: Path) -> str | None:
 
 
 _requirement = functools.cache(Requirement)
+# A file's cases share its text.
+_redacted = functools.lru_cache(redact)
 
 
 @functools.cache

@@ -21,8 +21,10 @@ _EDITED = "the case changed while it was compared with its stored outcome; run i
 _CASES_OWN_STAGES = (Stage.SETUP, Stage.BUILD, Stage.EAGER)
 _OUT_OF_MEMORY = re.compile(r"can't allocate memory|std::bad_alloc|Cannot allocate memory")
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
-# Tools transcript a failed write in many ways, so a failure with less than this free is the disk's.
+# Tools report a failed write in many ways, so a failure with less than this free is the disk's.
 _LEAST_FREE_BYTES = 4 * 2**20
+# The probe sends several times as much, so that its own cuts fall in what is dropped here.
+_LONGEST_LOG, _LONGEST_TEXT = 16 * 1024, 64_000
 
 
 def outcome_of(
@@ -32,7 +34,9 @@ def outcome_of(
     status, stage, fault = _verdict(cell, transcript, live.probe)
     facts, info = transcript.facts, cell.info(transcript)
     seconds = {name: round(spent, 4) for name, spent in transcript.seconds.items()}
-    notes = (_publishable(note, live) for note in [*transcript.notes, transcript.missing] if note)
+    notes = (
+        _publishable(note, cell, live) for note in [*transcript.notes, transcript.missing] if note
+    )
     files = [*cell.file.code.files, *cell.flow.code.files]
     files += [cell.file.path.parent / name for name in info.files]
     keeps_key = _keeps_key(status, fault, files, unedited_since)
@@ -118,7 +122,8 @@ def _failure(cell: CellPlan, fault: Fault, transcript: Transcript, live: LiveSta
         "user_line": _user_line(cell, fault, transcript),
         "remedy": next((text for found, text in remedies if re.search(found, fault.message)), ""),
     }
-    published = {name: _publishable(text, live) for name, text in texts.items()}
+    published = {name: _publishable(text, cell, live) for name, text in texts.items()}
+    published["log"] = published["log"][-_LONGEST_LOG:]
     return msgspec.convert(transcript.facts | published | {"kind": fault.kind}, Failure)
 
 
@@ -134,5 +139,9 @@ def _user_line(cell: CellPlan, fault: Fault, transcript: Transcript) -> str:
     return f"{path}:{number}: {line.strip()}"
 
 
-def _publishable(text: str, live: LiveStack) -> str:
-    return redact(live.shorten_paths(text).replace("\0", "\\0"))
+def _publishable(text: str, cell: CellPlan, live: LiveStack) -> str:
+    """Redacted and only then cut, since a cut can leave a piece of a secret too short to know."""
+    text = redact(live.shorten_paths(text).replace("\0", "\\0"), cell.declaration.env)
+    if len(text) > _LONGEST_TEXT:
+        return f"{text[: _LONGEST_TEXT // 2]}\n[...]\n{text[-_LONGEST_TEXT // 2 :]}"
+    return text
