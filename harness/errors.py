@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+# The status after Ctrl-C, as shells give it.
+INTERRUPTED = 130
+
 
 class ExitStatus(IntEnum):
     """The highest that applies wins."""

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.errors import ExitStatus, HarnessError
+from harness.errors import INTERRUPTED, ExitStatus, HarnessError
 from harness.redaction import redact
 
 
@@ -15,7 +15,11 @@ def errors_as_messages(status: int | None = None) -> Iterator[None]:
     """Exit on an error, with `status` if given, and else with the one that its kind has."""
     try:
         yield
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     except Exception as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            sys.exit(INTERRUPTED)
         if isinstance(error, HarnessError | OSError | sqlite3.OperationalError):
             message = str(error)
         else:

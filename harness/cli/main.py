@@ -1,12 +1,13 @@
-"""The `harness` command, which finds the subcommand."""
+"""The `harness` command. It imports nothing slow until Ctrl-C is taken care of."""
 
 import importlib
 import keyword
+import os
+import signal
 import sys
+from collections.abc import Callable
 
-import typer
-
-from harness.cli.handling import errors_as_messages
+from harness.errors import INTERRUPTED
 
 # Only the chosen command's module is imported, which keeps `--help` and the small commands quick.
 _COMMANDS = {
@@ -26,7 +27,9 @@ _COMMANDS = {
 }
 
 
-def _application(chosen: str | None) -> typer.Typer:
+def _application(chosen: str | None) -> Callable[..., object]:
+    import typer
+
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -48,5 +51,16 @@ def _application(chosen: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    usual = signal.getsignal(signal.SIGINT)
+    # Outside the command there is nothing to clean up, and an import can swallow an exception.
+    abrupt = usual if usual == signal.SIG_IGN else lambda *_: os._exit(INTERRUPTED)
+    signal.signal(signal.SIGINT, abrupt)
+    from harness.cli.handling import errors_as_messages
+
     with errors_as_messages():
-        _application(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="harness")
+        application = _application(sys.argv[1] if len(sys.argv) > 1 else None)
+        try:
+            signal.signal(signal.SIGINT, usual)
+            application(prog_name="harness")
+        finally:
+            signal.signal(signal.SIGINT, abrupt)

@@ -4,10 +4,11 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import IO, Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -15,7 +16,7 @@ from msgspec.structs import asdict, replace
 
 from harness.analysis import Bisection
 from harness.errors import UsageError
-from harness.files import replacing
+from harness.files import writing_slowly
 from harness.history.store import History
 from harness.history.writer import HistoryWriter
 from harness.records import CaseInfo, Failure, Outcome, PlannedJob, Record, Run, Stack, Status
@@ -104,7 +105,7 @@ def export_history(
     """Write the file whole or not at all, and give the number of outcomes in it."""
     encode = msgspec.json.Encoder().encode
     records = outcomes = 0
-    with replacing(file) as draft, _open(draft, "wb") as out:
+    with writing_slowly(file) as stream, _packed(stream, file) as out:
         out.write(encode(_Header(VERSION)) + b"\n")
         for line in _lines(history, stacks, local):
             out.write(encode(line) + b"\n")
@@ -117,7 +118,7 @@ def export_history(
 def import_history(history: History, file: Path) -> ImportCount:
     """Merge all of the file, or none of it."""
     try:
-        with _open(file, "rb") as stream, history.writing(imported=True) as writer:
+        with _open(file) as stream, history.writing(imported=True) as writer:
             importer = _Importer(writer)
             importer.read(iter(lambda: stream.readline(_LONGEST_LINE), b""))
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile, UsageError) as error:
@@ -130,14 +131,18 @@ def is_export(file: Path) -> bool:
     if file.name.endswith(SUFFIXES):
         return True
     try:
-        with _open(file, "rb") as stream:
+        with _open(file) as stream:
             return _TAG.encode() in stream.readline(_LONGEST_HEADER)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         return False
 
 
-def _open(file: Path, mode: str) -> Any:
-    return gzip.open(file, mode, compresslevel=6) if file.suffix == ".gz" else file.open(mode)
+def _open(file: Path) -> Any:
+    return gzip.open(file) if file.suffix == ".gz" else file.open("rb")
+
+
+def _packed(stream: IO[bytes], file: Path) -> Any:
+    return gzip.open(stream, "wb", compresslevel=6) if file.suffix == ".gz" else nullcontext(stream)
 
 
 def _lines(history: History, chosen: Sequence[Stack] | None, local: bool) -> Iterator[Record]:
