@@ -54,6 +54,13 @@ class Project:
         where = f"{self.root / 'pyproject.toml'}: [tool.harness.{name}]"
         return checked(getattr(self.settings, name), kind, where)
 
+    def with_sources(self, sources: dict[str, str]) -> "Project":
+        """With a command line's sources in front of those in the settings."""
+        stacks = dict(self.settings.stacks)
+        if isinstance(configured := stacks.get("sources", {}), dict):
+            stacks["sources"] = configured | sources
+        return Project(self.root, msgspec.structs.replace(self.settings, stacks=stacks))
+
     @property
     def cases(self) -> Path:
         """The project's cases, or the built-in ones when it has none."""

@@ -30,4 +30,8 @@ Timeout = Annotated[
     Option("--timeout", metavar="SECONDS", min=0.001, help="Time allowed for one cell."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and all else on stderr.")]
+SourceOptions = Annotated[
+    list[str] | None,
+    Option("--source", metavar="PACKAGE=PATH_OR_URL", help="A git repository of it. Repeatable."),
+]
 Everything = Annotated[bool, Option("--all", help="Include the extended suites.")]

@@ -21,6 +21,7 @@ from harness.runner.engine import Engine
 from harness.runner.output import table
 from harness.runner.output.summary import Summary
 from harness.runner.sweep import choose_pins, start_summary, sweep
+from harness.stacks.sources import parse_sources
 
 # What `git bisect run` takes as "this commit cannot be tested".
 _GIT_BISECT_SKIP = 125
@@ -48,6 +49,7 @@ def command(
     baseline: Annotated[
         str | None, Option(metavar="S", help="Accept what fails the same way on this stack.")
     ] = None,
+    source: options.SourceOptions = None,
     git_bisect: Annotated[
         bool, Option("--git-bisect", help="Ignore known.toml; exit with 125 if untestable.")
     ] = False,
@@ -60,7 +62,7 @@ def command(
     faulty case; 3 the work is incomplete or nothing ran.
     """
     with errors_as_messages(_GIT_BISECT_SKIP if git_bisect else None):
-        project = Project.find()
+        project = Project.find().with_sources(parse_sources(source or ()))
         chosen = (tuple(paths or ()), tuple(flow or ()), keyword, tuple(tag or ()), everything)
         selection = Selection(*chosen, shard=parse_shard(shard))
         with History.open(db or project.database) as history:

@@ -10,11 +10,12 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from harness.cli.options import Json
+from harness.cli.options import Json, SourceOptions
 from harness.cli.text import show_json
 from harness.errors import IncompleteError, UsageError
 from harness.project import Project
 from harness.stacks import Pin, Stacks
+from harness.stacks.sources import parse_sources
 from harness.stacks.store import GB, CacheEntry, Store
 
 
@@ -43,6 +44,7 @@ def command(
         float | None,
         typer.Option(min=0, metavar="GB", help="Prune to this size. Default: the budget."),
     ] = None,
+    source: SourceOptions = None,
     json: Json = False,
 ) -> None:
     """List, build, remove and prune environments. A stack in use is never removed."""
@@ -50,7 +52,7 @@ def command(
         raise UsageError(f"{action} takes no stack; did you mean `harness stacks remove`?")
     if keep_gb is not None and action is not StackAction.PRUNE:
         raise UsageError("--keep-gb goes with `harness stacks prune`")
-    stacks = Stacks(Project.find())
+    stacks = Stacks(Project.find().with_sources(parse_sources(source or ())))
     pins = [pin for spec in specs or () for pin in stacks.resolve(spec)]
     output = Console(stderr=json, markup=False, highlight=False, emoji=False, soft_wrap=True)
     document: object

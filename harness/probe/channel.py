@@ -55,7 +55,7 @@ _owner = 0
 _lock = threading.RLock()
 
 
-def attach(link: Link) -> None:
+def attach(link: Link | None) -> None:
     global _link, _owner
     _link, _owner = link, os.getpid()
 

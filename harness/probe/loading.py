@@ -27,8 +27,10 @@ _STAGE_HOOKS = ("export", "lower", "serialize", "make", "load")
 
 
 def add_layer(folder: str | None) -> None:
-    if folder is not None:
+    if folder is not None and folder not in sys.path:
         reads.ignore(folder)
+        # In front of the stack's packages, since it may hold other versions of them.
+        sys.path.insert(0, folder)
         site.addsitedir(folder)
 
 

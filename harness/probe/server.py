@@ -4,6 +4,9 @@
       `- warm root          -- a session for each worker -- file -- case -- flow
 
 A session runs no case code. It adopts what a cell leaves behind, so that the host finds it.
+
+Stacks at the commits of one package can share a probe whose warm root lacks that package. Each
+stack's warm root is then a child of one of its sessions.
 """
 
 from __future__ import annotations
@@ -23,7 +26,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from harness.probe import channel, steps
+from harness.probe import channel, overlay, steps
 from harness.probe.channel import Link
 from harness.probe.orphans import adopt_orphans
 
@@ -34,6 +37,10 @@ def main(mode: str, *arguments: str) -> NoReturn:
         _serve(int(arguments[0]))
     cold, warm = (socket.socket(fileno=int(descriptor)) for descriptor in arguments[:2])
     flows = json.loads(arguments[2])
+    if mode == "shared":
+        cold.close()
+        overlay.import_all_but(arguments[3])
+        _accept(warm)
     if flows is not None:
         _fork(lambda: _warm_root(warm, flows), closing=cold)
     warm.close()
@@ -87,6 +94,8 @@ def _serve(descriptor: int) -> NoReturn:
 def _answer(link: Link, request: str, **arguments: Any) -> Any:
     if request == "child":
         return _start_child(link, **arguments)
+    if request == "warm_root":
+        _become_warm_root(**arguments)
     if request == "exit":
         # The interpreter's own way out, with its exit handlers and destructors.
         gc.unfreeze()
@@ -94,6 +103,18 @@ def _answer(link: Link, request: str, **arguments: Any) -> Any:
     if request == "reap":
         return os.waitstatus_to_exitcode(os.waitpid(arguments["pid"], 0)[1])
     return steps.perform(request, arguments)
+
+
+def _become_warm_root(
+    python: str, scratch: str, flows: list[list[str]], descriptors: list[int]
+) -> None:
+    channel.attach(None)
+    # Nobody reads this process's log.
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    overlay.enter(python)
+    _warm_root(socket.socket(fileno=descriptors[0]), flows)
 
 
 def _start_child(link: Link, spawn: bool, descriptors: list[int]) -> int:

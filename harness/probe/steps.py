@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import Case
-from harness.probe import channel, failures, loading, mistakes, reads, script_run
+from harness.probe import channel, failures, loading, mistakes, overlay, reads, script_run
 
 if TYPE_CHECKING:
     from harness.probe.trial import Trial
@@ -35,6 +35,13 @@ def perform(step: str, arguments: dict[str, Any]) -> dict[str, Any]:
         reply = {"failure": failures.describe(error)}
         # Freeing a program that corrupted the heap would crash before the first fault is told.
         _never_freed.append(error)
+    try:
+        if loaded := overlay.prove():
+            channel.tell(loaded=loaded)
+    except failures.CaseError as error:
+        # Whatever the step gave, it says nothing of the commit.
+        channel.enter("setup")
+        reply = {"failure": failures.describe(error)}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     channel.tell(peak_memory=peak if sys.platform == "darwin" else peak * 1024)
     # A collection that walked these objects after a fork would copy every page they are on.
@@ -52,7 +59,8 @@ def _is_forkable() -> bool:
     return not any(reads.is_users(str(path)) for path in opened)
 
 
-def import_stack(also: Sequence[str] = ()) -> None:
+def import_stack(also: Sequence[str] = (), layer: str | None = None) -> None:
+    loading.add_layer(layer)
     gc.disable()  # imports make many objects and little garbage
     try:
         for module in ("harness.probe.trial", "executorch.exir", *also):
@@ -73,6 +81,9 @@ def warm_up(flows: list[list[str]]) -> None:
         with contextlib.suppress(Exception):
             if (flow := loading.load_flow(*reference)).missing() is None:
                 flow.warm_up()
+    # Once here, and not again in each fork.
+    with contextlib.suppress(failures.CaseError):
+        overlay.prove()
     gc.collect(0)
     gc.freeze()
     gc.enable()
@@ -99,17 +110,17 @@ def script(action: str, layer: str | None, **arguments: Any) -> None:
         loading.add_layer(layer)
         script_run.run(**arguments)
         return
+    _prepare(layer, [])
     from harness.probe import scripts
 
-    _prepare(layer, [])
     _builders.update(getattr(scripts, action)(**arguments) or {})
 
 
 def _prepare(layer: str | None, env: list[tuple[str, str]]) -> None:
+    loading.add_layer(layer)
     from harness.probe import values
 
     os.environ.update(env)
-    loading.add_layer(layer)
     values.seed()
 
 

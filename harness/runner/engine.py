@@ -17,7 +17,7 @@ from harness.runner.collect.catalog import Catalog
 from harness.runner.collect.cell import CellPlan
 from harness.runner.collect.selection import Selection
 from harness.runner.execution.batch import Batch, Order
-from harness.runner.execution.live_stack import LiveStack, default_workers
+from harness.runner.execution.live_stack import LiveStack, SharedProbe, default_workers
 from harness.runner.execution.progress import Progress, showing
 from harness.runner.results import Result, StackResult, differ
 from harness.runner.variations import Variations
@@ -60,6 +60,8 @@ class Engine:
         self._show_progress = show_progress
         self._ahead: Batch | None = None
         self._kept: dict[Pin, LiveStack] = {}
+        # A carrier's name and a package -> the probe that the stacks at its commits share.
+        self._shared: dict[tuple[str, str], SharedProbe] = {}
 
     def cells(self, pin: Pin) -> list[Cell]:
         with self.batch(pin, Order()) as batch:
@@ -126,6 +128,18 @@ class Engine:
             self._kept.pop(pin).close()
 
     @contextmanager
+    def sharing(self, carriers: Iterable[Pin], package: str) -> Iterator[None]:
+        """Meanwhile, the stacks at the package's commits import torch once for each carrier."""
+        for pin in carriers:
+            self._shared[pin.name, package] = SharedProbe(self.project, self.stacks, pin, package)
+        try:
+            yield
+        finally:
+            self.close()
+            while self._shared:
+                self._shared.popitem()[1].close()
+
+    @contextmanager
     def variations(self, pin: Pin, cell: Cell) -> Iterator[Variations]:
         with self.batch(pin, _order([cell], is_experiment=True)) as batch:
             ((plan, task),) = batch.tasks()
@@ -159,7 +173,11 @@ class Engine:
             self._ahead = None
 
     def _live(self, pin: Pin) -> LiveStack:
-        return self._kept.get(pin) or LiveStack(self.project, self.stacks, pin, self._timeout)
+        if pin in self._kept:
+            return self._kept[pin]
+        at = pin.at_commit
+        shared = self._shared.get((at.base, at.package)) if at else None
+        return LiveStack(self.project, self.stacks, pin, self._timeout, shared)
 
     def _new_batch(self, pin: Pin, order: Order) -> Batch:
         return Batch(self.catalog, self.history, self._live(pin), order)

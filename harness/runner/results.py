@@ -1,5 +1,6 @@
 """What a run gives back."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ class Result(Verdict):
     cached: bool = False
     # Why it ran although the stack had an outcome of it.
     repeated_because: str = ""
+    # On a stack at a commit, if it ran now: package -> the files of it that were imported.
+    loaded: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def of(

@@ -25,14 +25,15 @@ def start_summary(
     """Reads known.toml and runs the baseline, so that a fault in either shows before the run."""
     acceptance = Acceptance(engine.project, [file.path for file in engine.catalog.files], use_known)
     sharded = engine.catalog.selection.shard != (1, 1)
-    if baseline:
-        named = engine.stacks.one(baseline, "--baseline")
+    named = engine.stacks.one(baseline, "--baseline") if baseline else None
+    untested = {pin.name: files for pin in pins if (files := engine.stacks.untested(pin, named))}
+    if named:
         # The baseline's own split into shards may be another.
         cells = {cell for pin in pins for cell in engine.cells(pin)} if sharded else None
         acceptance.baseline = engine.run(named, cells)
         if broken := acceptance.baseline.broken:
             raise IncompleteError(f"the baseline {baseline} cannot be imported: {broken.message}")
-    return Summary(acceptance, sharded=sharded)
+    return Summary(acceptance, sharded=sharded, untested=untested)
 
 
 def sweep(engine: Engine, pins: Sequence[Pin], rerun: bool, summary: Summary) -> None:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from harness.analysis.lanes import public_version
 from harness.digests import digest
 from harness.errors import IncompleteError, UsageError
 from harness.project import Project
@@ -17,9 +18,11 @@ from harness.stacks.lanes import Lanes
 from harness.stacks.layers import Layers
 from harness.stacks.locking import Locker
 from harness.stacks.model import BrokenStack, Layer, Pin
+from harness.stacks.provenance import rolled_up
 from harness.stacks.releases import Releases
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Solver
+from harness.stacks.sources import Source
 from harness.stacks.store import Store
 from harness.stacks.uv import Uv
 
@@ -35,7 +38,7 @@ class Stacks:
         self.store = Store(config, uv)
         self.locker = Locker(config, self.releases, solver)
         self.lanes = Lanes(config, self.releases, self.locker)
-        self._installer = Installer(config, uv, self.store)
+        self._installer = Installer(config, uv, self.store, self.locker.sources)
         self._layers = Layers(config, uv, solver)
         self._external: dict[Pin, Stack] = {}
 
@@ -73,6 +76,55 @@ class Stacks:
         if not (swapped := names.package_names(packages)):
             return base
         return self.resolve(str(names.Mix(base.name, swapped, donor.name)))[0]
+
+    def at(self, carrier: Pin, package: str, revision: str) -> Pin:
+        """`carrier` with the package's Python files from a revision of its source."""
+        return Pin(str(names.AtCommit(carrier.name, package, revision)))
+
+    def carrier(self, pin: Pin, package: str) -> Pin:
+        """The stack that has the package's native files, with the Python that they came with."""
+        spec = pin.at_commit
+        return Pin(spec.base) if spec and spec.package == package else pin
+
+    def build_of(self, pin: Pin, package: str) -> object:
+        """Equal for stacks that have the same files of the package. None if it has none."""
+        lock = self.locker.lock(pin.name)
+        while lock.overlay and lock.overlay.package != package:
+            lock = lock.overlay.carrier
+        wheel = next((found.identity for found in lock.packages if found.name == package), None)
+        return wheel and (wheel, lock.overlay and lock.overlay.files)
+
+    def sources(self) -> dict[str, Source]:
+        """Package -> its repository, for those that have one."""
+        return self.locker.sources.given()
+
+    def revision(self, pin: Pin, package: str, source: Source) -> str | None:
+        """The source's commit that the stack's build of `package` came from, or `worktree`."""
+        if (spec := pin.at_commit) and spec.package == package:
+            snapshot = source.snapshot(spec.revision)
+            return names.WORKTREE if snapshot.is_edited else snapshot.commit
+        stack = self.identify(pin)
+        version = public_version(stack.versions.get(package))
+        known = [stack.main_commits.get(package), stack.git_hashes.get(package)]
+        tags = [f"refs/tags/v{version}", f"refs/tags/{version}"] if version else []
+        commit = next(filter(None, map(source.commit, filter(None, [*known, *tags]))), None)
+        main = commit and rolled_up(source.repository.title(commit))
+        return source.commit(main) if main else commit
+
+    def untested(self, pin: Pin, baseline: Pin | None) -> list[str]:
+        """For a stack at a commit, the native files that it changes, since nothing compiles them.
+
+        They are counted from the baseline, else from the wheel, else from the commit checked out.
+        """
+        if not (spec := pin.at_commit):
+            return []
+        source = self.locker.sources.of(spec)
+        snapshot = source.snapshot(spec.revision)
+        others = filter(None, [baseline, Pin(spec.base)])
+        revisions = (self.revision(other, spec.package, source) for other in others)
+        since = next(filter(None, revisions), snapshot.commit)
+        changed = [f"{spec.package}: {p}" for p in snapshot.native_changes(source.snapshot(since))]
+        return [*self.untested(Pin(spec.base), baseline), *changed]
 
     def existing(self, python: Path) -> Pin:
         """An environment as it is: an interpreter, its name on PATH, or a virtual environment."""
@@ -137,5 +189,8 @@ class Stacks:
 
     def layer(self, pin: Pin, requirements: Sequence[str], base: Path) -> Layer:
         """Lock what the stack lacks of `requirements`; paths among them are relative to `base`."""
+        if spec := pin.at_commit:
+            # Every commit gets the carrier's solution, so that only its Python differs.
+            return self.layer(Pin(spec.base), requirements, base)
         external = Path(pin.name) if pin.external else None
         return self._layers.lock(self.identify(pin), requirements, base, external)

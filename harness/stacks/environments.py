@@ -14,15 +14,18 @@ from harness.digests import digest
 from harness.errors import IncompleteError
 from harness.files import write_atomically
 from harness.records import Failure, Stack
-from harness.stacks import checks
+from harness.stacks import checks, names, overlays
 from harness.stacks.files import locked
 from harness.stacks.model import BrokenStack, Layer, Lock, Package
-from harness.stacks.provenance import describe
+from harness.stacks.provenance import describe, describe_overlay
 from harness.stacks.settings import StackConfig
+from harness.stacks.sources import Sources
 from harness.stacks.store import CacheEntry, Manifest, Store
 from harness.stacks.uv import Uv
 
 _log = logging.getLogger(__name__)
+# A stack at a commit shares files and bytecode with this many of the most recently used entries.
+_NEIGHBOURS = 6
 
 
 @dataclass(frozen=True)
@@ -33,23 +36,29 @@ class Environment:
     python: Path
     # Returns a folder for `sys.path`.
     install: Callable[[Layer], Path]
+    # Its virtual environment, and those of its carriers.
+    venvs: tuple[Path, ...]
 
 
 class Installer:
     """Builds a lock's environment in the store, and checks that it imports."""
 
-    def __init__(self, config: StackConfig, uv: Uv, store: Store) -> None:
+    def __init__(self, config: StackConfig, uv: Uv, store: Store, sources: Sources) -> None:
         self._config = config
         self._uv = uv
         self._store = store
+        self._sources = sources
         # Not kept on disk: the cause may be a system library that is installed tomorrow.
         self._broken: dict[CacheEntry, Failure] = {}
 
     def is_built(self, lock: Lock) -> bool:
         entry = self._store.entry(lock.environment_key)
-        return entry.installed.exists() and _python(entry).exists()
+        carried = lock.overlay is None or self.is_built(lock.overlay.carrier)
+        return carried and entry.installed.exists() and _python(entry).exists()
 
     def identify(self, lock: Lock) -> Stack:
+        if lock.overlay:
+            return describe_overlay(lock, lock.overlay, self.identify(lock.overlay.carrier))
         hashes: dict[str, str] = {}
         with suppress(FileNotFoundError, msgspec.DecodeError):
             marker = self._store.entry(lock.environment_key).installed
@@ -58,20 +67,36 @@ class Installer:
 
     @contextmanager
     def use(self, lock: Lock, imports_work: checks.ImportsWork | None) -> Iterator[Environment]:
-        entry = self._store.entry(lock.environment_key)
-        with self._store.lease(entry) as lease:
-            with locked(self._store.guard("build", entry)) as build:
-                if not self.is_built(lock):
-                    self._install_stack(entry, lock, holding=(lease, build))
+        with self._installed(lock) as entry:
+            with locked(self._store.guard("build", entry)):
                 failure = self._check(entry, imports_work)
             stack = self.identify(lock)
             if failure:
                 raise BrokenStack(stack, failure)
-            with self.environment(stack, _python(entry)) as environment:
+            with self.environment(stack, _python(entry), lock) as environment:
                 yield environment
 
     @contextmanager
-    def environment(self, stack: Stack, python: Path) -> Iterator[Environment]:
+    def _installed(self, lock: Lock) -> Iterator[CacheEntry]:
+        entry = self._store.entry(lock.environment_key)
+        with ExitStack() as held:
+            carrier = lock.overlay and held.enter_context(self._installed(lock.overlay.carrier))
+            lease = held.enter_context(self._store.lease(entry))
+            with locked(self._store.guard("build", entry)) as build:
+                if carrier and not self.is_built(lock):
+                    self._lay_over(entry, lock, carrier)
+                elif not self.is_built(lock):
+                    self._install_stack(entry, lock, holding=(lease, build))
+            yield entry
+
+    @contextmanager
+    def environment(
+        self, stack: Stack, python: Path, lock: Lock | None = None
+    ) -> Iterator[Environment]:
+        venvs = [python.parent.parent]
+        while lock and lock.overlay:
+            lock = lock.overlay.carrier
+            venvs.append(self._store.entry(lock.environment_key).folder / "venv")
         with ExitStack() as leases:
 
             def install(layer: Layer) -> Path:
@@ -82,7 +107,7 @@ class Installer:
                         self._install_layer(entry, layer, python, holding=(lease, build))
                 return entry.folder / "site-packages"
 
-            yield Environment(stack, python, install)
+            yield Environment(stack, python, install, tuple(venvs))
 
     def _install_stack(self, entry: CacheEntry, lock: Lock, holding: Sequence[int]) -> None:
         _log.info("installing %s", lock.name)
@@ -99,6 +124,16 @@ class Installer:
                     raise IncompleteError(f"cannot {doing}: got {name} {installed}, not {version}")
             self._borrow_bytecode(entry, lock)
             write_atomically(entry.installed, msgspec.json.encode(found.git_hashes))
+
+    def _lay_over(self, entry: CacheEntry, lock: Lock, carrier: CacheEntry) -> None:
+        spec = names.parse(lock.name)
+        assert isinstance(spec, names.AtCommit)
+        snapshot = self._sources.of(spec).snapshot(spec.revision)
+        used = [other for other in self._store.entries() if _checked(other).exists()]
+        others = [other.folder / "venv" for other in reversed(used[-_NEIGHBOURS:])]
+        with self._admitted(entry, Manifest(lock.name, ())):
+            overlays.lay_over(carrier.folder / "venv", snapshot, entry.folder / "venv", others)
+            write_atomically(entry.installed, b"{}")
 
     def _install_layer(
         self, entry: CacheEntry, layer: Layer, python: Path, holding: Sequence[int]

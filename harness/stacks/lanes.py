@@ -83,6 +83,8 @@ class Lanes:
                 name = str(self._spelled(spec))
             case names.Mix(base, packages, donor):
                 name = str(names.Mix(self._one(base).name, packages, self._one(donor).name))
+            case names.AtCommit(base, package, revision):
+                name = str(names.AtCommit(self._one(base).name, package, revision))
             case names.Range():
                 raise UsageError(f"{text} is a range, where one stack is needed")
         return Pin(name, self._locker.lock(name).lane)

@@ -6,6 +6,8 @@ import shutil
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -16,11 +18,11 @@ from packaging.version import InvalidVersion, Version
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.files import write_atomically
-from harness.packages import BUILT_FOR_TORCH
+from harness.packages import BUILT_FOR_TORCH, UNDER_TEST
 from harness.records import Stack
 from harness.redaction import redact
 from harness.stacks.files import locked
-from harness.stacks.model import Layer, Unresolvable
+from harness.stacks.model import Layer, Package, Unresolvable
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given, Problem, Solver
 from harness.stacks.uv import Uv
@@ -65,24 +67,48 @@ class Layers:
     ) -> Layer:
         for package in local:
             if package.name in stack.versions:
-                raise Unresolvable(f"a case cannot replace {package.name}, which the stack has")
+                raise Unresolvable(f"a local package cannot replace the stack's {package.name}")
         versions = {name: v for name, v in stack.versions.items() if _is_version(v)}
         # A stack may pair these against their own requirements, so those are not read again.
         fixed = [
             Given(name, version)
             for name, version in versions.items()
-            if external or name in BUILT_FOR_TORCH or _is_unreleased(version)
+            if external or name in (*UNDER_TEST, *BUILT_FOR_TORCH) or _is_unreleased(version)
         ]
         wanted = [*named, *(package.name for package in local)]
+        kept = ", ".join(f"{name} {versions[name]}" for name in UNDER_TEST if name in versions)
         problem = Problem(
-            redact(f"{', '.join(wanted)} on {stack.name}"),
+            redact(f"{', '.join(wanted)} on {stack.name}, which keeps {kept}"),
             wanted,
             given=[*fixed, *local],
             constraints=[f"{name}=={version}" for name, version in versions.items()],
             python=(str(external), stack.python) if external else None,
         )
-        packages = self._solver.solve(problem, [None] if external else [stack.day, None])
-        return Layer(tuple(p for p in packages if p.name not in stack.versions))
+        try:
+            packages = self._solver.solve(problem, [None] if external else [stack.day, None])
+        except Unresolvable:
+            if external:
+                raise
+            loose = replace(problem, constraints=(), preferred=versions)
+            packages = self._solve_moving(loose, fixed, local, stack.day)
+        added = tuple(p for p in packages if not _is_same(p.version, stack.versions.get(p.name)))
+        return Layer(added, tuple(p.name for p in added if p.name in stack.versions))
+
+    def _solve_moving(
+        self, problem: Problem, fixed: list[Given], local: list[Given], day: date
+    ) -> tuple[Package, ...]:
+        """Moves the stack's other packages, as far as those under test allow it."""
+        # This names a conflict with a fixed version, which the overrides below would hide.
+        self._solver.solve(problem, [None])
+        released = [f"{p.name}=={p.version}" for p in fixed if not _is_unreleased(p.version)]
+        unreleased = [p for p in fixed if _is_unreleased(p.version)]
+        whole = replace(
+            problem,
+            requirements=[*problem.requirements, *released],
+            given=[*unreleased, *local],
+            overrides=[*released, *(p.name for p in unreleased)],
+        )
+        return self._solver.solve(whole, [day, None])
 
     def _wheel(self, path: Path, external: Path | None) -> Given:
         from harness.stacks.wheels import Wheels
@@ -153,6 +179,10 @@ def _parse(text: str, base: Path) -> Requirement | Path:
         f"{text!r} is not a requirement, and {path} is neither a wheel "
         "nor a folder with a pyproject.toml or setup.py"
     )
+
+
+def _is_same(version: str, other: str | None) -> bool:
+    return other is not None and (not _is_version(other) or Version(version) == Version(other))
 
 
 def _is_version(text: str) -> bool:

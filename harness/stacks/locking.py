@@ -17,10 +17,12 @@ from harness.stacks.files import locked
 from harness.stacks.lockfiles import Lockfiles
 from harness.stacks.mixing import mixed
 from harness.stacks.model import LOCK_FORMAT, Lock, Package
+from harness.stacks.overlays import overlaid
 from harness.stacks.provenance import look_up_commits
 from harness.stacks.releases import Releases
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Problem, Solver, around
+from harness.stacks.sources import Sources
 
 if TYPE_CHECKING:
     from harness.stacks.pairing import Choice, Pairing
@@ -41,6 +43,7 @@ class Locker:
         self._solver = solver
         self._known: dict[tuple[str, bool], Lock] = {}
         self.files = Lockfiles(config)
+        self.sources = Sources(config)
 
     @cached_property
     def pairing(self) -> "Pairing":
@@ -62,13 +65,15 @@ class Locker:
         if isinstance(spec, names.Mix):
             ready = self.existing(spec.base) and self.existing(spec.donor)
             return self.lock(name) if ready else None
+        if isinstance(spec, names.AtCommit):
+            return self.lock(name) if self.existing(spec.base) else None
         return self._known.get((name, cpu)) or self._find(name, spec, cpu)
 
     def keep(self, name: str, again: bool) -> Lock:
         """Lock `name` for other machines too: in locks/, or with the history."""
         spec, cpu = names.parse(name), self._config.cpu_wheels
         # A release candidate is replaced under its name.
-        if (again or isinstance(spec, names.ReleaseCandidate)) and not isinstance(spec, names.Mix):
+        if (again or isinstance(spec, names.ReleaseCandidate)) and not names.is_mix(name):
             for variant in {cpu} if _is_dated(spec) else sorted({False, cpu}):
                 lock = self._known[name, variant] = self._make(spec, variant)
                 self._store(spec, lock, variant)
@@ -86,6 +91,9 @@ class Locker:
         lock: Lock | None
         if isinstance(spec, names.Mix):
             lock = mixed(name, self.lock(spec.base), self.lock(spec.donor), spec.packages)
+        elif isinstance(spec, names.AtCommit):
+            snapshot = self.sources.of(spec).snapshot(spec.revision)
+            lock = overlaid(name, self.lock(spec.base), snapshot)
         elif not (lock := self._find(name, spec, cpu)):
             # Workers that start together must all end up with the same lock.
             with locked(self._config.project.cache / "guards" / f"lock-{digest(name, cpu)}"):

@@ -36,6 +36,8 @@ def _matching(text: str, stacks: Sequence[Stack]) -> list[Stack]:
             wanted = names.ReleaseCandidate(max(filter(None, versions), default=None))
         case names.Mix(base, packages, donor):
             wanted = names.Mix(_spelled(base, stacks), packages, _spelled(donor, stacks))
+        case names.AtCommit(base, package, revision):
+            wanted = names.AtCommit(_spelled(base, stacks), package, revision)
         case names.Range(first, last):
             low, high = (names.position(names.parse(_spelled(e, stacks))) for e in (first, last))
             in_lane = [(spec, s) for spec, s in specs if (s.lane,) == low[:1] == high[:1]]

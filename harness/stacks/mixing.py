@@ -27,6 +27,8 @@ def differing(one: Lock, other: Lock) -> list[str]:
 
 def mixed(name: str, base: Lock, donor: Lock, swapped: Iterable[str]) -> Lock:
     """`base` with the donor's builds of `swapped`, and whatever they need that it lacks."""
+    if base.overlay or donor.overlay:
+        raise UsageError(f"{name}: mix first, and put :with:PACKAGE:at:REV last")
     ours, theirs = ({p.name: p for p in lock.packages} for lock in (base, donor))
     everything, swapped = ours | theirs, set(swapped)
     for unknown in sorted(swapped - everything.keys()):

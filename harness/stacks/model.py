@@ -6,6 +6,7 @@ from datetime import date
 from harness.digests import digest
 from harness.errors import IncompleteError, UsageError
 from harness.records import Failure, Lane, Record, Stack
+from harness.stacks import names
 
 LOCK_FORMAT = 1
 
@@ -33,6 +34,11 @@ class Pin(Record, frozen=True):
     lane: Lane | None = None
     # An environment of the user's; the name is then its interpreter.
     external: bool = False
+
+    @property
+    def at_commit(self) -> names.AtCommit | None:
+        spec = None if self.external else names.parse(self.name)
+        return spec if isinstance(spec, names.AtCommit) else None
 
 
 class Wheel(Record, frozen=True, kw_only=True):
@@ -70,6 +76,17 @@ def identities(packages: Iterable[Package]) -> list[tuple[object, ...]]:
     return [package.identity for package in sorted(packages, key=lambda package: package.name)]
 
 
+class Overlay(Record, frozen=True):
+    """One package's Python files from a git revision, over the carrier's native files."""
+
+    carrier: "Lock"
+    package: str
+    # Digest of the files that are laid over.
+    files: str
+    # None for a working tree with edits.
+    commit: str | None
+
+
 class Lock(Record, frozen=True, kw_only=True):
     """A pin's full resolution for one platform and Python."""
 
@@ -83,10 +100,14 @@ class Lock(Record, frozen=True, kw_only=True):
     # Each choice of a version that the name does not imply.
     notes: tuple[str, ...] = ()
     packages: tuple[Package, ...]
+    # Such a lock is made anew by each command, and never stored.
+    overlay: Overlay | None = None
 
     @property
     def environment_key(self) -> str:
         """Names that come to the same packages share one environment."""
+        if self.overlay:
+            return digest(self.overlay.carrier.environment_key, self.overlay.files)
         return digest(self.platform, self.python, identities(self.packages))
 
     @property
@@ -103,6 +124,8 @@ class Layer(Record, frozen=True):
     """What a case's requirements add to a stack."""
 
     packages: tuple[Package, ...] = ()
+    # Those of them that hide another version in the stack, and so must come before any import.
+    replaces: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

@@ -16,10 +16,12 @@ from harness.redaction import redact
 NIGHTLY_LANES = (Lane.NIGHTLY, Lane.NIGHTLY_EXECUTORCH)
 _FORMS = (
     "1.6.0, 1.0.0..1.6.0, release, canary, nightly, nightly:2026-08-20, "
-    "nightly-executorch:2026-08-20, rc:1.7.0, executorch==1.6.0,torch==2.16.0 "
-    "or executorch@dist/x.whl,torch==2.15.0"
+    "nightly-executorch:2026-08-20, rc:1.7.0, executorch==1.6.0,torch==2.16.0, "
+    "executorch@dist/x.whl,torch==2.15.0 or 1.6.0:with:executorch:at:main"
 )
 _NUMBER = r"v?\d+(?:\.\d+)*(?:\.post\d+)?"
+WORKTREE = "worktree"
+_AT_COMMIT = re.compile(r"(.+):with:([\w.-]+):at:([^:\s]+)")
 _MIX = re.compile(r"(.+):with:([\w.,-]+):from:(.+)")
 
 
@@ -73,16 +75,30 @@ class Mix:
 
 
 @dataclass(frozen=True)
+class AtCommit:
+    """A stack, the carrier, with one package's Python files from a git revision."""
+
+    base: str
+    package: str
+    revision: str
+
+    def __str__(self) -> str:
+        return f"{self.base}:with:{self.package}:at:{self.revision}"
+
+
+@dataclass(frozen=True)
 class Range:
     first: str
     last: str
 
 
-Spec = Release | Newest | Nightly | ReleaseCandidate | Builds | Mix | Range
+Spec = Release | Newest | Nightly | ReleaseCandidate | Builds | Mix | AtCommit | Range
 
 
 def parse(text: str) -> Spec:
     text = text.strip()
+    if at := _AT_COMMIT.fullmatch(text):
+        return AtCommit(at[1], canonicalize_name(at[2]), at[3])
     if mix := _MIX.fullmatch(text):
         return Mix(mix[1], package_names(mix[2].split(",")), mix[3])
     if ".." in text and "@" not in text:
@@ -118,7 +134,8 @@ def position(spec: Spec) -> tuple[Version | str | date, ...]:
 
 
 def is_mix(name: str) -> bool:
-    return bool(_MIX.fullmatch(name))
+    """Whether it is put together from other stacks or commits, and so was never published."""
+    return bool(_MIX.fullmatch(name) or _AT_COMMIT.fullmatch(name))
 
 
 def package_names(names: Iterable[str]) -> tuple[str, ...]:

@@ -4,12 +4,14 @@ import logging
 import re
 from pathlib import Path
 
+import msgspec
+
 from harness.digests import digest
 from harness.errors import HarnessError
 from harness.files import write_atomically
 from harness.packages import REPOSITORIES
 from harness.records import Stack
-from harness.stacks.model import Lock, Package
+from harness.stacks.model import Lock, Overlay, Package
 from harness.stacks.names import NIGHTLY_LANES
 from harness.stacks.settings import StackConfig
 
@@ -49,8 +51,13 @@ def _main_commit(repository: str, git_hash: str) -> str | None:
         if error.code in (404, 422):
             return None
         raise
-    roll_up = _ROLL_UP.match(commit["commit"]["message"])
-    return roll_up[1] if roll_up else git_hash
+    return rolled_up(commit["commit"]["message"]) or git_hash
+
+
+def rolled_up(message: str) -> str | None:
+    """The main-branch commit that a commit of the nightly branch repeats."""
+    found = _ROLL_UP.match(message)
+    return found[1] if found else None
 
 
 def _commit_file(config: StackConfig, git_hash: str) -> Path:
@@ -79,6 +86,23 @@ def describe(config: StackConfig, lock: Lock, installed_hashes: dict[str, str]) 
         content_key=(
             digest(lock.platform, lock.python, contents) if lock.lane in NIGHTLY_LANES else None
         ),
+    )
+
+
+def describe_overlay(lock: Lock, overlay: Overlay, carrier: Stack) -> Stack:
+    def with_commit(commits: dict[str, str]) -> dict[str, str]:
+        others = {name: commit for name, commit in commits.items() if name != overlay.package}
+        return others | ({overlay.package: overlay.commit} if overlay.commit else {})
+
+    return msgspec.structs.replace(
+        carrier,
+        key=lock.key,
+        name=lock.name,
+        lane=None,
+        order=(),
+        git_hashes=with_commit(carrier.git_hashes),
+        main_commits=with_commit(carrier.main_commits),
+        content_key=lock.environment_key,
     )
 
 

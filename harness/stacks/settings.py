@@ -11,9 +11,11 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from harness.errors import UsageError
+from harness.packages import UNDER_TEST
 from harness.project import Project, Table
 
 _Url = Annotated[str, Meta(pattern=r"^https?://")]
+_UnderTest = Annotated[str, Meta(pattern=f"^({'|'.join(UNDER_TEST)})$")]
 _Torch = Annotated[str, Meta(pattern=r"^\d+\.\d+\.\d+(\.dev\d{8})?$")]
 
 
@@ -32,6 +34,8 @@ class StackSettings(Table, frozen=True):
     cpu_index: _Url | None = None
     # From this day on, an executorch nightly that declares no torch was built for this one.
     built_for: dict[date, _Torch] = field(default_factory=dict)
+    # Package -> a git repository of it: a URL, or a path relative to the project.
+    sources: dict[_UnderTest, str] = field(default_factory=dict)
 
 
 # When executorch's torch pin moved. The last two are release days, so they are somewhat late.

@@ -26,8 +26,8 @@ GB = 10**9
 _COMFORTABLE, _LEAST_FREE = 3 * GB, GB // 2
 # Installed bytes for each byte downloaded: about 1.8 for CUDA builds, more for the rest.
 _EXPANSION = 2.2
-# Wheels built from cases' local packages hold no lease, so only long-unused ones are dropped.
-_LOCAL_BUILD_SECONDS = 7 * 24 * 3600
+# Clones of sources and wheels of cases' local packages hold no lease, so they go only by age.
+_UNLEASED_SECONDS = 7 * 24 * 3600
 
 
 class Manifest(Record, frozen=True):
@@ -210,8 +210,8 @@ class Store:
         for folder in (self.root / "wheels").glob("*"):
             if folder.name not in wheels:
                 shutil.rmtree(folder)
-        for folder in (self.root / "layers" / "built").glob("*"):
-            if time.time() - folder.stat().st_mtime > _LOCAL_BUILD_SECONDS:
+        for folder in (*self.root.glob("layers/built/*"), *self.root.glob("sources/*")):
+            if time.time() - folder.stat().st_mtime > _UNLEASED_SECONDS:
                 shutil.rmtree(folder)
         if not (self._uv.owns_cache and self._uv.cache.is_dir()):
             return

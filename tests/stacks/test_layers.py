@@ -4,7 +4,7 @@ import pytest
 
 from harness.errors import IncompleteError, UsageError
 from harness.stacks import Unresolvable
-from tests.stacks.fake_wheels import wheel
+from tests.stacks.fake_wheels import executorch, wheel
 from tests.stacks.loopback import Reply
 
 BACKEND = """
@@ -49,10 +49,18 @@ def test_requirements_that_the_stack_meets_add_nothing(world):
         assert not list(environment.install(made).glob("*/"))
 
 
-@pytest.mark.parametrize("requirement", ["torch==8.0.0", "setuptools<80"])
-def test_a_layer_cannot_change_the_stack(world, requirement):
-    with pytest.raises(Unresolvable):
-        layer(world, requirement)
+def test_a_layer_moves_what_it_must_but_nothing_under_test(world):
+    world.index.release(wheel("tokens", "2.0"), "2026-12-01")
+    world.index.release(wheel("models", "1.0", ["tokens>=2", "setuptools"]), "2026-12-01")
+    moved = layer(world, "models", spec="canary")
+    assert (moved.versions, moved.replaces) == ({"models": "1.0", "tokens": "2.0"}, ("tokens",))
+    with pytest.raises(
+        Unresolvable, match=r"torch==8\.0\.0 on 7\.1\.0, which keeps .*torch 8\.1\.0"
+    ):
+        layer(world, "torch==8.0.0")
+    world.index.release(executorch("7.1.1", ["torch==8.1.0", "tokens<2"]), "2026-04-10")
+    with pytest.raises(Unresolvable, match=r"executorch.=7\.1\.1 depends on tokens<2"):
+        layer(world, "models", spec="7.1.1")
 
 
 def test_no_solution_is_remembered_for_a_day_and_an_outage_not_at_all(world):

@@ -92,6 +92,10 @@ class Process:
         finally:
             watch.finish()
 
+    def serve(self, listener: socket.socket, **arguments: Any) -> None:
+        """Have the process become a warm root. It answers nothing more here."""
+        self._send({"request": "warm_root", **arguments}, [listener.fileno()])
+
     def end(self) -> int:
         """Kill the process and its group, and give its exit code as subprocess would."""
         if not self.alive:

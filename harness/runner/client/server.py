@@ -20,14 +20,19 @@ _SECONDS_TO_END = 60
 
 
 @contextmanager
-def running_probe(python: Path, cwd: Path, warm: Sequence[FlowRef] | None) -> Iterator[str]:
-    """Gives its scratch folder. It warms up the flows in `warm`; with None, it never forks."""
+def running_probe(
+    python: Path, cwd: Path, warm: Sequence[FlowRef] | None, without: str | None = None
+) -> Iterator[str]:
+    """Gives its scratch folder. It warms up the flows in `warm`; with None, it never forks.
+
+    A probe `without` a package runs no cells; see `forked_root`.
+    """
     # A socket's path holds about a hundred bytes.
     parent = None if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"
     scratch = tempfile.mkdtemp(prefix="harness-", dir=parent)
     with ExitStack() as stack:
         listeners = [
-            stack.enter_context(_listen(socket_path(scratch, fresh))) for fresh in (True, False)
+            stack.enter_context(listen(socket_path(scratch, fresh))) for fresh in (True, False)
         ]
         descriptors = [listener.fileno() for listener in listeners]
         flows = json.dumps(warm if CAN_FORK else None)
@@ -35,9 +40,10 @@ def running_probe(python: Path, cwd: Path, warm: Sequence[FlowRef] | None) -> It
             str(python),
             "-u",
             str(PROBE / "__main__.py"),
-            "root",
+            "shared" if without else "root",
             *map(str, descriptors),
             flows,
+            without or "",
         ]
         reaper = subprocess.Popen(
             [*_REAPER, scratch, ",".join(map(str, descriptors)), *probe],
@@ -71,7 +77,7 @@ _REAPER = [
 ]
 
 
-def _listen(path: str) -> socket.socket:
+def listen(path: str) -> socket.socket:
     # Bound here, so that a worker can connect at once and wait out the warm-up.
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(path)

@@ -87,7 +87,9 @@ class Worker:
         process, transcript = self._session.child(spawn=True), Transcript()
         try:
             # A script does its own imports, as it would for its author.
-            for step in [Step("import"), _check_step(task)] if task.flow else []:
+            for step in (
+                [Step("import", {"layer": task.layer}), _check_step(task)] if task.flow else []
+            ):
                 process.perform(step, transcript, _PATIENCE, task.memory_limit)
                 if _rules_out(transcript):
                     return transcript

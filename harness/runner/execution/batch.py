@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harness.analysis import settle
@@ -111,7 +111,9 @@ class Batch:
             known = self._stored.result(cell, key) if transcript.value == "known" else None
             if known is None:
                 outcomes.append(self._outcome(cell, transcript))
-            self.result.results[cell.name] = known or self._settle(cell, key, outcomes[-1])
+            result = known or self._settle(cell, key, outcomes[-1])
+            loaded = transcript.facts.get("loaded", {})
+            self.result.results[cell.name] = replace(result, loaded=loaded)
         self._store(outcomes)
         return [self.result.results[cell.name] for cell, _ in finished]
 

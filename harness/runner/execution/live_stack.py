@@ -15,7 +15,8 @@ import psutil
 from harness.errors import HarnessError
 from harness.project import BUILTIN, PROBE, Project
 from harness.runner.client.messages import Step, Task, Transcript
-from harness.runner.client.server import running_probe
+from harness.runner.client.server import CAN_FORK, running_probe
+from harness.runner.client.sharing import forked_root
 from harness.runner.client.worker import Worker, imports
 from harness.runner.collect.flows import FlowInfo
 from harness.stacks import BrokenStack, Environment, Layer, Pin, Stacks
@@ -30,10 +31,41 @@ class NotInstalled(Exception):
     """The answer needs the stack, and the caller asked for one without it."""
 
 
+class SharedProbe:
+    """A carrier's probe that lacks one package, for the stacks at its commits to fork from."""
+
+    def __init__(self, project: Project, stacks: Stacks, carrier: Pin, package: str) -> None:
+        self._root, self._stacks = project.root, stacks
+        self._carrier, self._package = carrier, package
+        self._probe: str | None = None
+        self._running = ExitStack()
+        self._starting = threading.Lock()
+
+    def start(self) -> str | None:
+        """Its scratch folder. None where there is no forking, or the carrier is broken."""
+        with self._starting, contextlib.suppress(BrokenStack):
+            if CAN_FORK and self._probe is None:
+                python = self._running.enter_context(self._stacks.use(self._carrier)).python
+                probe = running_probe(python, self._root, None, without=self._package)
+                self._probe = self._running.enter_context(probe)
+        return self._probe
+
+    def close(self) -> None:
+        with self._starting:
+            self._running.close()
+
+
 class LiveStack:
     """A stack in use. It is built, and its probe started, only when a task needs that."""
 
-    def __init__(self, project: Project, stacks: Stacks, pin: Pin, timeout: float | None) -> None:
+    def __init__(
+        self,
+        project: Project,
+        stacks: Stacks,
+        pin: Pin,
+        timeout: float | None,
+        shared: SharedProbe | None = None,
+    ) -> None:
         self.project = project
         self.stacks = stacks
         self.pin = pin
@@ -45,6 +77,7 @@ class LiveStack:
         self.probe: str | None = None
         # From the command line, where it overrules a case's own.
         self._timeout = timeout
+        self._shared = shared
         chosen = project.settings.memory_limit_gb
         # Not divided among the workers: a verdict should not depend on how many there are.
         self._memory_limit = int(chosen * 1e9 if chosen else psutil.virtual_memory().total / 2)
@@ -79,8 +112,17 @@ class LiveStack:
 
         @functools.cache
         def probe_of(python: Path) -> str:
+            shared = None if flows is None or self._shared is None else self._shared.start()
+            own = running_probe(python, self.project.root, None if shared else flows)
             with self._unless_closed():
-                return self._running.enter_context(running_probe(python, self.project.root, flows))
+                probe = self._running.enter_context(own)
+            if shared:
+                # Outside the lock, since this waits for the shared probe's imports.
+                with ExitStack() as root:
+                    root.enter_context(forked_root(shared, python, probe, flows or ()))
+                    with self._unless_closed():
+                        self._running.push(root.pop_all())
+            return probe
 
         def imports_work(python: Path) -> bool:
             seen = warm is not None and imports(probe_of(python), MODULES)
@@ -94,7 +136,8 @@ class LiveStack:
             with self._unless_closed():
                 self._lease = lease.pop_all()
         self._environment, self.stack = environment, environment.stack
-        packages = environment.python.parent.parent.glob("lib/python*/site-packages")
+        # A stack at a commit links to its carrier's packages.
+        packages = [p for venv in environment.venvs for p in venv.glob("lib/python*/site-packages")]
         self.short_names |= {
             str(form): "site-packages/" for p in packages for form in (p, p.resolve())
         }
@@ -131,6 +174,9 @@ class LiveStack:
     ) -> Task:
         """For the running probe, under this command's limits. It installs the layer."""
         assert self.probe is not None
+        if layer and layer.replaces:
+            # The warm root may have imported the stack's own versions.
+            fields["fresh"] = True
         return Task(
             probe=self.probe,
             load=load,

@@ -15,7 +15,7 @@ def with_requirements(cell: CellPlan, live: LiveStack, held: Mapping[str, str]) 
     if reason := unmet_need(cell.needs, stack, cell.file.path):
         return replace(cell, foregone=Transcript(value={"missing": reason}))
     own = [] if cell.old_file else [*cell.file.dependencies_on(stack), *cell.declaration.requires]
-    own += [f"{name}=={version}" for name, version in held.items() if name not in stack.versions]
+    own += [f"{name}=={version}" for name, version in held.items()]
     try:
         layer = live.layer(own, folder)
     except Unresolvable as error:

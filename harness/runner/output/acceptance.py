@@ -24,7 +24,7 @@ class Standing:
     """What one result means for the exit status."""
 
     result: Result
-    # The cell's outcome on the lane's previous stack.
+    # The cell's outcome on the baseline, or else on the lane's previous stack.
     before: Outcome | None = None
     status: ExitStatus = ExitStatus.OK
     # Why a failure is accepted.
@@ -49,7 +49,7 @@ class Acceptance:
     def standing(self, result: Result, before: Outcome | None = None) -> Standing:
         outcome, known = result.outcome, self._known[result.file]
         base = self.baseline and self.baseline.results.get(outcome.cell)
-        standing = functools.partial(Standing, result, before)
+        standing = functools.partial(Standing, result, base.outcome if base else before)
         if outcome.status is Status.ERROR:
             return standing(_status_of_error(outcome, base.outcome if base else before))
         if outcome.status.is_failure:

@@ -24,6 +24,8 @@ class Summary:
     incomplete: dict[str, str] = field(default_factory=dict)
     # A shard may rightly be left with nothing to do.
     sharded: bool = False
+    # Stack name -> the native files that its commit changes, which nothing compiled.
+    untested: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, run: StackResult) -> None:
         self.runs.append(run)
@@ -43,7 +45,8 @@ class Summary:
 
     def document(self) -> dict[str, Any]:
         broken = {run.stack.name: run.broken.message for run in self.runs if run.broken}
-        return {"outcomes": list(self._outcomes()), "incomplete": self.incomplete | broken}
+        document = {"outcomes": list(self._outcomes()), "incomplete": self.incomplete | broken}
+        return document | ({"untested_native_files": self.untested} if self.untested else {})
 
     def _outcomes(self) -> Iterator[dict[str, Any]]:
         for row in self.rows:

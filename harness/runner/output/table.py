@@ -150,6 +150,11 @@ def _remarks(rows: Sequence[Standing], thresholds: Thresholds) -> Iterator[Text]
 
 def _totals(summary: Summary) -> Iterator[Text]:
     lines = [f"{name}: incomplete: {reason}" for name, reason in summary.incomplete.items()]
+    for name, files in summary.untested.items():
+        lines.append(
+            f"{name}: the changes to {counted(len(files), 'native file')} went untested, "
+            f"since nothing was compiled: {listed(files, _MOST_LISTED)}"
+        )
     for run in summary.runs:
         if run.broken:
             cause = f"{run.broken.kind}: {run.broken.message}".splitlines()[0]
