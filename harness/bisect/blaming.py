@@ -16,8 +16,11 @@ from harness.analysis import (
 from harness.bisect.findings import LocatedChange, Swap
 from harness.bisect.observations import Observations, is_flaky
 from harness.bisect.swaps import Blame, Side, Swapped, Swaps, ranked
+from harness.errors import IncompleteError
 from harness.records import Outcome, Status
-from harness.stacks import Pin
+from harness.stacks import Pin, Unresolvable
+
+_NONE: Swapped = frozenset()
 
 
 def name_packages(
@@ -30,7 +33,9 @@ def name_packages(
     # A metric that grew over several stacks has no single cause at this boundary.
     steps = [finding for finding in findings if finding.since is None]
     for pins in dict.fromkeys(finding.pins for finding in steps):
-        _Mixer(seen, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
+        # No wheel has a commit's files, so no mix can hold them.
+        if not any(pin.at_commit for pin in pins):
+            _Mixer(seen, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
 
 
 class _Mixer:
@@ -55,7 +60,7 @@ class _Mixer:
             for finding in asking:
                 finding.swaps.append(self._judge(finding, mix))
         for finding in findings:
-            finding.blame = self._conclude(finding)
+            finding.blame = self._conclude(finding, say)
 
     def _swaps(self, finding: LocatedChange) -> Swaps:
         return Swaps(self._differing, {swap.packages: swap.side for swap in finding.swaps})
@@ -76,22 +81,71 @@ class _Mixer:
         remark = f"{outcome.status}: {explain(outcome).cause}".removesuffix(": ")
         return Swap(mix, side, remark if side is Side.NEITHER else "")
 
-    def _conclude(self, finding: LocatedChange) -> Blame:
+    def _conclude(self, finding: LocatedChange, say: Callable[[str], None]) -> Blame:
         """What a case requires is resolved anew for each stack, and may have moved as well."""
         swaps = self._swaps(finding)
         blame = swaps.blame()
-        pins = map(self._pin, swaps.closest()) if self._differing else self._pins
-        low, high = (r.outcome for pin in pins if (r := self._seen.result(pin, finding.cell)))
-        was, now = (outcome.stack.versions | outcome.extra_versions for outcome in (low, high))
-        moved = {
-            name
-            for name in low.extra_versions | high.extra_versions
-            if name in was and name in now and was[name] != now[name]
-        }
-        suspects = frozenset({*moved, *blame.undecided, *filter(None, [blame.package])})
+        low, high = map(self._pin, swaps.closest()) if self._differing else self._pins
+        outcomes = [r.outcome for pin in (low, high) if (r := self._seen.result(pin, finding.cell))]
+        requirements = _Requirements(self._seen, finding, outcomes, self._thresholds, say)
+        if not requirements.moved:
+            return blame
+        # Either stack will do, if it takes the versions that the other one had.
+        for pin, other, own_side in (
+            (low, requirements.moved, Side.BEFORE),
+            (high, _NONE, Side.AFTER),
+        ):
+            side = requirements.swap(pin, other)
+            if side is own_side:
+                return blame
+            if side is not Side.NEITHER:
+                return requirements.blame(pin)
+        suspects = {*requirements.moved, *blame.undecided, *filter(None, [blame.package])}
         if len(suspects) == 1:
             return Blame(package=min(suspects))
-        return Blame(undecided=ranked(suspects)) if moved else blame
+        return Blame(undecided=ranked(frozenset(suspects)))
+
+
+class _Requirements:
+    """Runs a cell with its own requirements held at the versions of either side."""
+
+    def __init__(
+        self,
+        seen: Observations,
+        finding: LocatedChange,
+        sides: Sequence[Outcome],
+        thresholds: Thresholds,
+        say: Callable[[str], None],
+    ) -> None:
+        self._engine, self._finding = seen.engine, finding
+        self._thresholds, self._say = thresholds, say
+        self._was, self._now = (side.stack.versions | side.extra_versions for side in sides)
+        self.moved = frozenset(
+            name
+            for side in sides
+            for name in side.extra_versions
+            if name in self._was and name in self._now and self._was[name] != self._now[name]
+        )
+
+    def blame(self, pin: Pin) -> Blame:
+        tried: dict[Swapped, Side] = {}
+        while newer := Swaps(self.moved, tried).next():
+            tried[newer] = self.swap(pin, newer)
+        return Swaps(self.moved, tried).blame()
+
+    def swap(self, pin: Pin, newer: Swapped) -> Side:
+        """On `pin`, with the later versions of `newer` and the earlier versions of the rest."""
+        held = {n: (self._now if n in newer else self._was)[n] for n in sorted(self.moved)}
+        versions = ", ".join(f"{name}=={version}" for name, version in held.items())
+        self._say(f"holding {versions} on {pin.name}")
+        cell = self._finding.cell
+        try:
+            result = self._engine.experiment(pin, [cell], held).results.get(cell)
+        except (IncompleteError, Unresolvable):
+            return Side.NEITHER
+        if result is None:
+            return Side.NEITHER
+        return side_of(result.outcome, self._finding.change, self._thresholds)
 
 
 def side_of(mixed: Outcome, found: Change, thresholds: Thresholds) -> Side:

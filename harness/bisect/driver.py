@@ -9,6 +9,7 @@ from harness.analysis import Reading, Thresholds, change, explain, reading
 from harness.analysis.rows import Cell
 from harness.analysis.verdicts import is_machine_fault
 from harness.bisect.blaming import name_packages
+from harness.bisect.commits.finder import CommitFinder
 from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.observations import Look, Observations, is_flaky, is_settled
 from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, looks_left
@@ -38,7 +39,9 @@ class Bisector:
         span: SearchRange,
         thresholds: Thresholds,
         say: Callable[[str], None],
+        finder: CommitFinder | None = None,
     ) -> None:
+        self._finder = finder
         self._seen = seen
         self._span = span
         self._pins = span.pins
@@ -53,16 +56,20 @@ class Bisector:
         while self._narrow() or self._confirm():
             pass
         findings = self._findings()
-        stacks_run = len(self._seen.used)
+        used = set(self._seen.used)
         if swap:
-            name_packages(self._seen, findings, self._thresholds, self._say)
+            unblamed = [finding for finding in findings if not finding.commits]
+            name_packages(self._seen, unblamed, self._thresholds, self._say)
+        notes = self._finder.conclude(findings) if self._finder else []
         self._store(findings, swap)
         answer = Answer(
             findings,
             [self._trail(cell) for cell in self._cells],
             [pin.name for pin in self._pins],
-            stacks_run,
-            swaps_run=len(self._seen.used) - stacks_run,
+            stacks_run=len(used.intersection(self._pins)),
+            commits_run=len(used.difference(self._pins)),
+            swaps_run=len(self._seen.used - used),
+            notes=notes,
         )
         if shortfall := self._shortfall(answer):
             answer.status, note = shortfall
@@ -151,7 +158,8 @@ class Bisector:
 
     def _confirm(self) -> bool:
         """Runs the cheapest cell of each cause in fresh processes, on both sides of its change."""
-        causes = by_cause(self._findings())
+        # A commit has been confirmed on both sides already, and with less between them.
+        causes = by_cause(f for f in self._findings() if not (f.commits and f.commits.commit))
         cheapest = [min(map(self._unconfirmed, group), key=self._cost) for group in causes]
         wanted = [run for runs in cheapest for run in runs]
         if wanted:
@@ -208,7 +216,10 @@ class Bisector:
         for cell in self._steady_cells():
             search = self._search(cell)
             located += [(b.after, self._finding(cell, search, b)) for b in search.boundaries()]
-        return [finding for _, finding in sorted(located, key=lambda pair: pair[0])]
+        findings = [finding for _, finding in sorted(located, key=lambda pair: pair[0])]
+        if self._finder:
+            self._finder.search(findings)
+        return findings
 
     def _finding(self, cell: Cell, search: Search[Outcome], boundary: Boundary) -> LocatedChange:
         tested, pins = search.tested, (self._pins[boundary.before], self._pins[boundary.after])
@@ -237,7 +248,8 @@ class Bisector:
         kept = [] if swapped else history.bisections()
         places = {((b.case, b.flow), b.before.key, b.after.key) for b in kept}
         for finding in findings:
-            if (finding.cell, finding.before.key, finding.after.key) not in places:
+            place = finding.cell, finding.before.key, finding.after.key
+            if place not in places or finding.blame.package:
                 history.add_bisection(finding.bisection())
 
     def _shortfall(self, answer: Answer) -> tuple[ExitStatus, str] | None:
@@ -247,6 +259,8 @@ class Bisector:
                 result = records[name].results.get(finding.cell)
                 if records[name].transient or (result and is_machine_fault(result.outcome)):
                     return ExitStatus.INCOMPLETE, f"{name} might narrow the range: {reason}"
+        if self._finder and self._finder.obstacles:
+            return ExitStatus.INCOMPLETE, f"no commit was found: {self._finder.obstacles[0]}"
         if answer.findings or any(trail.flaky_on for trail in answer.trails):
             return None
         for pin in self._pins[-1:] if self._span.open_ended else (self._pins[0], self._pins[-1]):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from harness.analysis import Bisection, Change, compare_links, fingerprint
+from harness.analysis.bisections import Commit, CommitAnswer
 from harness.analysis.rows import Cell
 from harness.bisect.swaps import Blame, Side, Swapped
 from harness.digests import digest
@@ -38,6 +39,7 @@ class LocatedChange:
     since: str | None = None
     blame: Blame = field(default_factory=Blame)
     swaps: list[Swap] = field(default_factory=list)
+    commits: CommitAnswer | None = None
 
     @property
     def cell(self) -> Cell:
@@ -56,6 +58,8 @@ class LocatedChange:
             "package": self.blame.package,
             "undecided": self.blame.undecided,
         }
+        if self.commits:
+            facts["commits"] = self.commits
         # Finding the same again adds nothing to the history.
         id_ = digest(facts, self.before.key, self.after.key, self.change.after.info.revision)
         return Bisection(
@@ -76,6 +80,7 @@ class LocatedChange:
             "details": self.change.details,
             "since": self.since,
             "compare": compare_links(self.before, self.after),
+            **_commits_document(self.commits),
         }
 
 
@@ -104,6 +109,7 @@ class Answer:
     stacks: list[str] = field(default_factory=list)
     stacks_run: int = 0
     swaps_run: int = 0
+    commits_run: int = 0
     status: ExitStatus = ExitStatus.OK
     # Why the status is not OK, and whatever else concerns the whole search.
     notes: list[str] = field(default_factory=list)
@@ -127,6 +133,7 @@ class Answer:
             "changes": [finding.document() for finding in self.findings],
             "stacks_run": self.stacks_run,
             "swaps_run": self.swaps_run,
+            "commits_run": self.commits_run,
             "flaky": [_named(trail) | {"stack": trail.flaky_on} for trail in flaky],
             "unchanged": [_named(t) | {"tested": list(t.tested)} for t in self.unchanged],
             "untestable": [_named(trail) for trail in self.untestable],
@@ -139,6 +146,22 @@ def by_cause(findings: Iterable[LocatedChange]) -> list[list[LocatedChange]]:
     for finding in findings:
         groups.setdefault(finding.cause, []).append(finding)
     return list(groups.values())
+
+
+def _commits_document(answer: CommitAnswer | None) -> dict[str, Any]:
+    if answer is None:
+        return {"commit": None, "suspects": [], "commit_search": None}
+
+    def described(commit: Commit) -> dict[str, Any]:
+        pages = {"pull_request": commit.pull_request, "url": answer.url(commit)}
+        return {"sha": commit.sha, "title": commit.title, "files": commit.files, **pages}
+
+    facts = ("package", "verdict", "first", "last", "count", "carrier", "is_undone")
+    return {
+        "commit": answer.commit and described(answer.commit),
+        "suspects": list(map(described, answer.suspects)),
+        "commit_search": {name: getattr(answer, name) for name in facts},
+    }
 
 
 def _named(trail: Trail) -> dict[str, Any]:

@@ -60,7 +60,9 @@ class Observations:
                 if result.confirmed or not (cell in record.results or is_flaky(result)):
                     record.results[cell] = result
 
-    def look(self, pin: Pin, cells: Cells, following: Look | None = None) -> StackObservation:
+    def look(
+        self, pin: Pin, cells: Cells, following: Look | None = None, repeat_failures: bool = True
+    ) -> StackObservation:
         """Afterwards the record has all of `cells`, or is unusable."""
         record = self._record(pin)
         if record.pin != pin and not record.unusable:
@@ -72,7 +74,7 @@ class Observations:
             return record
         ahead = [following] if following else []
         try:
-            run = self.engine.run(pin, missing, repeat_failures=True, following=ahead)
+            run = self.engine.run(pin, missing, repeat_failures=repeat_failures, following=ahead)
         except (IncompleteError, Unresolvable) as error:
             _give_up(record, error)
             return record

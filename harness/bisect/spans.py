@@ -49,7 +49,8 @@ def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> SearchRange:
     if first == last:
         raise UsageError(f"--from and --to are both {last.name}")
     # Nothing lies between them, but swaps can name the package. A mix cannot be mixed again.
-    if first and not (first.lane and last.lane) and not (is_mix(first.name) or is_mix(last.name)):
+    mixes = [pin for pin in (first, last) if pin and is_mix(pin.name) and not pin.at_commit]
+    if first and not (first.lane and last.lane) and not mixes:
         return SearchRange([first, last])
     if first and (first.lane, last.lane) != (Lane.RELEASE, Lane.CANARY):
         return SearchRange(stacks.between(first, last))

@@ -1,13 +1,16 @@
 """An answer as Markdown that reads well in a terminal, and can be pasted into an issue."""
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from harness.analysis import ChangeKind, changed_packages, compare_links, explain, fingerprint
+from harness.analysis.bisections import Commit, CommitAnswer
 from harness.analysis.commands import command_for
 from harness.analysis.rows import Cell
 from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
+from harness.packages import REPOSITORIES
 from harness.records import Failure, Outcome
 from harness.text import code_block, code_span, listed
 from harness.tracebacks import frames
@@ -15,20 +18,18 @@ from harness.tracebacks import frames
 _MOST_LISTED = 8
 _MOST_TABLES = 10
 _MOST_FRAMES = 4
-_TITLES = {
-    ChangeKind.REGRESSION: "Regression",
-    ChangeKind.FIX: "Fix",
-    ChangeKind.DIFFERENT: "Different failure",
-    ChangeKind.METRIC: "Metric regression",
-}
+_LONGEST_TITLE = 200
 
 
 def render(answer: Answer) -> str:
     blocks = list(_tables(answer))
     for group in by_cause(answer.findings):
-        # Cells that fail alike can still be blamed on different packages.
-        for blame in dict.fromkeys(finding.blame for finding in group):
-            blocks += _section([finding for finding in group if finding.blame == blame])
+        # Cells that fail alike can still be blamed on different packages or commits.
+        sections: dict[Hashable, list[LocatedChange]] = defaultdict(list)
+        for finding in group:
+            sections[finding.blame, finding.commits and finding.commits.gist].append(finding)
+        for findings in sections.values():
+            blocks += _section(findings)
     if rest := list(_without_change(answer)):
         blocks += ["## Other cells", *rest] if answer.findings else rest
     blocks += [f"Note: {code_span(note)}" for note in answer.notes]
@@ -64,7 +65,7 @@ def _section(findings: Sequence[LocatedChange]) -> Iterator[str]:
     first = findings[0]
     found, before, after = first.change, code_span(first.before.name), code_span(first.after.name)
     where = f"between {before} and {after}" if first.untested else f"in {after}"
-    yield f"## {_TITLES[found.kind]} {where}: {_cells(f.cell for f in findings)}"
+    yield f"## {found.kind.noun.capitalize()} {where}: {_cells(f.cell for f in findings)}"
     last_label, first_label = _labels(first)
     facts = [f"{last_label}: {before}", f"{first_label}: {after}"]
     facts += [
@@ -76,7 +77,14 @@ def _section(findings: Sequence[LocatedChange]) -> Iterator[str]:
         )
     facts += [f"Change: {code_span(detail)}" for detail in found.details]
     facts += _package(first)
+    facts += _commit(first, first.commits) if first.commits else []
     yield "\n".join(f"- {fact}" for fact in facts)
+    if first.commits and first.commits.suspects:
+        yield "Suspects, likeliest first. None of them was tested by itself:"
+        yield "\n".join(
+            f"{rank}. {_named(first.commits, suspect)}, in {_listed(suspect.files)}"
+            for rank, suspect in enumerate(first.commits.suspects, 1)
+        )
     if first.swaps:
         gave = {Side.BEFORE: f"as on {before}", Side.AFTER: f"as on {after}"}
         rows = [
@@ -121,11 +129,36 @@ def _package(finding: LocatedChange) -> Iterator[str]:
     yield from (f"Changes in {name}: {links[name]}" for name in suspects if name in links)
 
 
+def _commit(finding: LocatedChange, answer: CommitAnswer) -> Iterator[str]:
+    if not answer.commit:
+        first, last = (code_span(sha[:10]) for sha in (answer.first, answer.last))
+        yield f"Commit: {answer.caveat(finding.blame.package)} ({first} to {last})"
+        return
+    yield f"Commit: {_named(answer, answer.commit)}"
+    if answer.is_undone:
+        before, after = code_span(finding.before.name), code_span(finding.after.name)
+        yield f"{before} has this commit from its own branch, and {after} lacks it"
+    yield f"Files: {_listed(answer.commit.files)}"
+    yield (
+        "Confirmed in fresh processes: its Python and its parent's, "
+        f"over the native files of {code_span(answer.carrier)}"
+    )
+
+
+def _named(answer: CommitAnswer, commit: Commit) -> str:
+    """A title is code, so that it mentions nobody and links no issue of the wrong repository."""
+    url, title = answer.url(commit), textwrap.shorten(commit.title, _LONGEST_TITLE)
+    return f"{code_span(commit.sha[:10])} {code_span(title)}" + (f" ({url})" if url else "")
+
+
 def _commands(finding: LocatedChange) -> str:
     before, after = finding.since or finding.before.name, finding.after.name
     compared = "--baseline" if finding.change.kind is ChangeKind.METRIC else "--stack"
     run = command_for("run", finding.change.after, compared, before, "--stack", after)
-    return f"{run}\n{command_for('bisect', finding.change.after, '--from', before, '--to', after)}"
+    options = ["--from", before, "--to", after]
+    if finding.commits and (repository := REPOSITORIES.get(package := finding.commits.package)):
+        options += ["--source", f"{package}=https://github.com/{repository}"]
+    return f"{run}\n{command_for('bisect', finding.change.after, *options)}"
 
 
 def _without_change(answer: Answer) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typer import Option
 
 from harness.analysis import Thresholds
 from harness.bisect import spans, text
+from harness.bisect.commits.finder import CommitFinder
 from harness.bisect.driver import Bisector, SearchRange
 from harness.bisect.findings import Answer
 from harness.bisect.news import NewRegressions, news
@@ -25,6 +26,7 @@ from harness.runner.engine import Engine
 from harness.stacks import Stacks
 from harness.stacks.lookup import find_stacks
 from harness.stacks.settings import StackConfig
+from harness.stacks.sources import Source, parse_sources
 
 
 def command(
@@ -51,6 +53,10 @@ def command(
     everything: options.Everything = False,
     scan: Annotated[bool, Option("--scan", help="Run every stack in the range.")] = False,
     swap: Annotated[bool, Option(help="Name the package, by running mixed stacks.")] = True,
+    commits: Annotated[
+        bool, Option("--commits", help="Go on to the commit. Implied by --source.")
+    ] = False,
+    source: options.SourceOptions = None,
     workers: options.Workers = None,
     timeout: options.Timeout = None,
     markdown: Annotated[
@@ -59,7 +65,7 @@ def command(
     db: options.Database = None,
     json: options.Json = False,
 ) -> None:
-    """Find the build and the package that changed an outcome.
+    """Find the build, the package and the commit that changed an outcome.
 
     Exit status: 0 it reached an answer; 2 bad usage or a faulty case; 3 the work is incomplete.
     """
@@ -69,7 +75,7 @@ def command(
         raise UsageError("--lane stands in for the bounds, so it cannot have --from or --to")
     if markdown:
         markdown.parent.mkdir(parents=True, exist_ok=True)
-    project = Project.find()
+    project = Project.find().with_sources(parse_sources(source or ()))
     thresholds = project.table("changes", Thresholds)
     selection = Selection(
         tuple(paths or ()), tuple(flow or ()), keyword, tuple(tag or ()), everything
@@ -79,6 +85,9 @@ def command(
             Engine, project, history, workers=workers, timeout=timeout, show_progress=True
         )
         engine = engine_for(selection)
+        sources = engine.stacks.sources() if commits or source else {}
+        if commits and not sources:
+            raise UsageError("--commits needs a repository: add --source executorch=PATH_OR_URL")
         selected = spans.selected_by(selection, project.root)
         span, notes = None, []
         if not new:
@@ -90,7 +99,7 @@ def command(
                 notes.append(
                     f"causes over --max-causes, which another run takes up: {found.left_out}"
                 )
-        answer = _bisect(engine, span, thresholds, scan, swap) if span else Answer()
+        answer = _bisect(engine, span, thresholds, scan, swap, sources) if span else Answer()
     answer.notes += notes
     _print(answer, markdown, json)
     raise typer.Exit(answer.status)
@@ -141,10 +150,12 @@ def _bisect(
     thresholds: Thresholds,
     scan: bool,
     swap: bool,
+    sources: dict[str, Source],
 ) -> Answer:
     with closing(engine):
         seen = Observations(engine)
-        answer = Bisector(seen, span, thresholds, _say).bisect(scan, swap)
+        finder = CommitFinder(seen, sources, thresholds, _say) if sources else None
+        answer = Bisector(seen, span, thresholds, _say, finder).bisect(scan, swap)
     if not answer.trails and not all(record.unusable for record in seen.records.values()):
         raise engine.nothing_matched()
     return answer

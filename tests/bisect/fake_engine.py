@@ -24,8 +24,8 @@ def name(night):
 class Build:
     """What a cell sees: the night that each package is from, and the kind of process."""
 
-    def __init__(self, nights, fresh):
-        self.nights, self.fresh = nights, fresh
+    def __init__(self, nights, fresh, held=()):
+        self.nights, self.fresh, self.held = nights, fresh, dict(held)
         self.night = nights["executorch"]
 
 
@@ -124,6 +124,11 @@ class FakeEngine:
                 stored = self.history.outcomes(run.stack, cells=[cell])
                 run.results[cell] = _result(stored, cached=False)
         return run
+
+    def experiment(self, pin, cells, held):
+        stack, build = self.identify(pin), Build(self._nights[pin], False, held)
+        outcomes = {cell: self.cases[cell[0]](build)(*cell, stack) for cell in cells}
+        return StackResult(stack, {c: _result([o], cached=False) for c, o in outcomes.items()})
 
     confirm = Engine.confirm
 

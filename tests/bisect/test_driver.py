@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+from harness.bisect.swaps import Blame
 from harness.bisect.text import render
 from harness.errors import ExitStatus
 from harness.records import Metrics, Stage, Status
@@ -207,13 +208,25 @@ def test_a_swap_that_fails_says_nothing_about_a_metric(lane):
     assert lane(2, a=behave).bisect().findings[0].blame.package is None
 
 
-def test_a_requirement_that_moved_with_the_swap_stays_a_suspect(lane):
+@pytest.mark.parametrize(
+    ("culprit", "holdable", "blame"),
+    [
+        ("transformers", True, Blame("transformers")),
+        ("typer", True, Blame("typer")),
+        ("executorch", True, Blame("executorch")),
+        ("typer", False, Blame(undecided=("executorch", "transformers", "typer"))),
+    ],
+)
+def test_a_cases_own_requirements_are_swapped_too(lane, culprit, holdable, blame):
     def behave(build):
-        newer = max(build.nights.values()) == 2
-        result = failing("bug A") if newer else make.outcome
-        return functools.partial(result, extra_versions={"transformers": str(4 + newer)})
+        if build.held and not holdable:
+            return failing("no solution")
+        day = str(max(build.nights.values()))
+        extra = {"transformers": day, "typer": day} | build.held
+        result = failing("bug A") if int((build.nights | extra)[culprit]) == 2 else make.outcome
+        return functools.partial(result, extra_versions=extra)
 
-    assert lane(2, a=behave).bisect().findings[0].blame.undecided == ("executorch", "transformers")
+    assert lane(2, a=behave).bisect().findings[0].blame == blame
 
 
 def test_outcomes_that_are_never_reused_run_once_and_may_be_absent(lane):

@@ -1,0 +1,1 @@
+"""From the package to the commit, with no build."""
