@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+THE_INPUTS = "the case's inputs"
+
 
 class Status(StrEnum):
     PASSED = "passed"
@@ -188,6 +190,9 @@ class Outcome(Record, frozen=True, kw_only=True):
     fresh: bool = False
     # The stack with equal contents that this outcome was copied from; such a copy is never fresh.
     reused_from: str | None = None
+    # What brought its change since the lane's previous stack, where a control run showed that it
+    # may not be the stack: THE_INPUTS, or packages among the case's own requirements.
+    brought_by: str = ""
 
     @property
     def cell(self) -> tuple[str, str]:

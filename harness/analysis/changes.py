@@ -94,8 +94,8 @@ def _between_successes(before: Outcome, after: Outcome, thresholds: Thresholds) 
     if not (worse := metric_regressions(before, after, thresholds)):
         return None
     # The first is the likely cause of the rest: an operator off the delegate costs memory.
-    group = ChangeKind.METRIC, worse[0].metric, worse[0].operators
-    return Change(ChangeKind.METRIC, before, after, tuple(map(str, worse)), group)
+    group = ChangeKind.METRIC, worse[0].metric, worse[0].operators, after.brought_by
+    return Change(ChangeKind.METRIC, before, after, (*map(str, worse), *_origin(after)), group)
 
 
 def _between_failures(before: Outcome, after: Outcome) -> Change | None:
@@ -116,4 +116,8 @@ def _with_cause(
     if kind == ChangeKind.REGRESSION and after.status == Status.ERROR:
         details.append("the case is unchanged, and no longer runs in plain PyTorch")
     cause = fingerprint(before if kind == ChangeKind.FIX else after)
-    return Change(kind, before, after, tuple(details), (kind, cause))
+    return Change(kind, before, after, (*details, *_origin(after)), (kind, cause, after.brought_by))
+
+
+def _origin(after: Outcome) -> list[str]:
+    return [f"brought by {after.brought_by}"] if after.brought_by else []

@@ -50,10 +50,12 @@ def metric_regressions(
         return []
     old, new = before.metrics, after.metrics
     found = [*_delegation(old, new), *_growth(old, new, thresholds)]
-    # A seed does not fix the random values across versions, and other values give other noise.
-    if (before.inputs_digest, before.weights_digest) == (after.inputs_digest, after.weights_digest):
-        found += _noise(old, new, thresholds)
-    return found
+    # Other values give other noise. A run's control shows whether they are the cause.
+    same = (before.inputs_digest, before.weights_digest) == (
+        after.inputs_digest,
+        after.weights_digest,
+    )
+    return [*found, *_noise(old, new, thresholds, "" if same else ", on other inputs or weights")]
 
 
 def _delegation(old: Metrics, new: Metrics) -> Iterator[MetricRegression]:
@@ -82,11 +84,13 @@ def _growth(old: Metrics, new: Metrics, limits: Thresholds) -> Iterator[MetricRe
             yield MetricRegression(metric, f"{label} grew from {was:,} to {now:,} bytes{share}")
 
 
-def _noise(old: Metrics, new: Metrics, limits: Thresholds) -> Iterator[MetricRegression]:
+def _noise(
+    old: Metrics, new: Metrics, limits: Thresholds, caveat: str
+) -> Iterator[MetricRegression]:
     for metric, label, allowed in (
         ("sqnr", "SQNR", limits.sqnr_db),
         ("float_sqnr", "SQNR against float", limits.float_sqnr_db),
     ):
         was, now = getattr(old, metric), getattr(new, metric)
         if None not in (was, now) and now < min(was - allowed, _EXACT_DB):
-            yield MetricRegression(metric, f"{label} fell from {was:.1f} to {now:.1f} dB")
+            yield MetricRegression(metric, f"{label} fell from {was:.1f} to {now:.1f} dB{caveat}")

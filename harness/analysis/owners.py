@@ -36,6 +36,8 @@ def owner_of(outcome: Outcome, answers: BisectAnswers = NO_ANSWERS) -> str:
         return f"the flow {outcome.flow}"
     if package := _bisected(outcome, answers):
         return package
+    if outcome.brought_by:
+        return outcome.brought_by
     if outcome.status == Status.ERROR:
         return "the case"
     # Where a program crashes, or is found to be wrong, says nothing of who made it so.

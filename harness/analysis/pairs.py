@@ -1,12 +1,15 @@
 """One cell on two stacks. `diff`, the timelines, the grid and readiness all ask here."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from enum import StrEnum
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from harness.analysis.changes import Change, change
 from harness.analysis.groups import ChangeGroup, group_changes
 from harness.analysis.metrics import Thresholds
+from harness.analysis.reuse_keys import difference, has_other_code
 from harness.analysis.verdicts import Verdict, settle
 from harness.records import Outcome, Status
 
@@ -38,7 +41,7 @@ def compare_cell(
     """From the cell's runs on each stack, oldest first."""
     if not (old and new):
         return Apart.ONLY_BEFORE if old else Apart.ONLY_AFTER
-    if not (pair := _same_series(old, new)):
+    if not (pair := _same_series(old, new, thresholds)):
         return Apart.EDITED
     before, after = pair
     if before.flaky or after.flaky:
@@ -78,9 +81,36 @@ def _was_checked(success: Outcome) -> bool:
     return success.status == Status.PASSED and not success.vacuous
 
 
-def _same_series(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[Verdict, Verdict] | None:
+def _same_series(
+    old: Sequence[Outcome], new: Sequence[Outcome], thresholds: Thresholds
+) -> tuple[Verdict, Verdict] | None:
     """The verdicts of the newest version of the case that ran on both stacks."""
     for run in reversed(new):
         if earlier := [other for other in old if other.info.same_series(run.info)]:
-            return settle(earlier), settle(o for o in new if o.info.same_series(run.info))
+            later = [other for other in new if other.info.same_series(run.info)]
+            before, after = settle(earlier), settle(later)
+            differ = change(before.outcome, after.outcome, thresholds)
+            return _on_like_inputs(earlier, later) if differ else (before, after)
     return None
+
+
+def _on_like_inputs(old: list[Outcome], new: list[Outcome]) -> tuple[Verdict, Verdict]:
+    """The newest pair with no known edit between them, or else the newest pair.
+
+    An edit that the revision misses, as of a natively read file, shows only in the reuse key.
+    """
+    for (before, old_began), (after, new_began) in product(_eras(old), _eras(new)):
+        was, now = before.outcome, after.outcome
+        overlap = was.created >= new_began and now.created >= old_began
+        if overlap and not has_other_code(was.reuse_key, now.reuse_key):
+            return before, after
+    return settle(old), settle(new)
+
+
+def _eras(runs: list[Outcome]) -> list[tuple[Verdict, datetime]]:
+    """The verdict under each key, newest first, and a time at which that key did not yet hold."""
+    keyed = [(index, run.reuse_key) for index, run in enumerate(runs) if run.reuse_key]
+    edits = [index for (_, was), (index, now) in pairwise(keyed) if difference(was, now)]
+    starts = [datetime.min.replace(tzinfo=UTC), *(runs[index - 1].created for index in edits)]
+    verdicts = [settle(runs[:end]) for end in [*edits, len(runs)]]
+    return list(zip(verdicts, starts, strict=True))[::-1]

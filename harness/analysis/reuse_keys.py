@@ -12,6 +12,11 @@ PARTS = (
 )
 
 
+def has_other_code(key: str | None, other: str | None) -> bool:
+    """Whether they differ in one of the parts that no stack has a say in."""
+    return difference(key or "", other or "") in PARTS[:3] if key and other else False
+
+
 def difference(key: str, other: str) -> str | None:
     """The first part in which they differ, in words."""
     parts = zip(PARTS, key.split("."), other.split("."), strict=False)

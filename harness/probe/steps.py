@@ -124,13 +124,21 @@ def _prepare(layer: str | None, env: list[tuple[str, str]]) -> None:
     values.seed()
 
 
-def build(case: str) -> None:
+def build(case: str, transplant: list[str] | None) -> None:
+    """`transplant` is "save" or "take", and the folder for the case's inputs and weights."""
+    from harness.probe.transplant import save, take
     from harness.probe.trial import Trial
 
     global _trial
     if case not in _builders:
         raise failures.CaseError(f"importing the file did not declare {case}")
-    _trial = Trial(_builders[case])
+    builder = _builders[case]
+    if transplant:
+        carry, folder = save if transplant[0] == "save" else take, transplant[1]
+        reads.ignore(folder)
+        _trial = Trial(lambda: carry(builder(), case, folder))
+    else:
+        _trial = Trial(builder)
 
 
 def export() -> None:

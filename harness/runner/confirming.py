@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from harness.analysis import ChangeKind, Verdict, change, settle
+from harness.analysis import ChangeKind, Thresholds, Verdict, change, settle
 from harness.analysis.rows import Cell
 from harness.analysis.verdicts import by_cell
 from harness.errors import HarnessError
 from harness.records import Lane, Outcome, Stack
 from harness.redaction import redact
+from harness.runner.attribution import other_causes
 from harness.runner.engine import Engine
+from harness.runner.execution.reuse import stored_again
 from harness.runner.results import StackResult, differ
 from harness.stacks import Pin
 
@@ -27,6 +29,7 @@ def confirm_changes(engine: Engine, pin: Pin, run: StackResult) -> None:
         return
     earlier = _look_back(engine, run)
     run.before = {cell: verdicts[0].outcome for cell, verdicts in earlier.items() if verdicts}
+    _attribute(engine, pin, run, {cell for group in _unconfirmed(run, earlier) for cell in group})
     groups = _unconfirmed(run, earlier)
     chosen = [cell for group in groups for cell in _representatives(run, group)]
     # Runs that disagree say nothing of any other cell, so each such cell answers for itself.
@@ -35,6 +38,22 @@ def confirm_changes(engine: Engine, pin: Pin, run: StackResult) -> None:
     # Forks that misled once may have misled for the whole group.
     rest = [cell for group in groups if overruled.intersection(group) for cell in group]
     _confirm(engine, pin, run, set(rest) - set(chosen))
+
+
+def _attribute(engine: Engine, pin: Pin, run: StackResult, unconfirmed: set[Cell]) -> None:
+    """Store each outcome again whose change came with the case's inputs or requirements."""
+    limits = engine.project.table("changes", Thresholds)
+    changes = [
+        found
+        for cell, result in run.results.items()
+        if cell in run.before and (cell in unconfirmed or not result.cached)
+        if not (result.flaky or result.disputed or result.outcome.brought_by)
+        if (found := change(run.before[cell], result.outcome, limits))
+    ]
+    for cell, cause in other_causes(engine, pin, changes).items():
+        again = stored_again(run.results[cell].outcome, run.stack, brought_by=cause)
+        engine.history.add(again)
+        run.results[cell] = replace(run.results[cell], outcome=again)
 
 
 def _confirm(engine: Engine, pin: Pin, run: StackResult, cells: Iterable[Cell]) -> set[Cell]:

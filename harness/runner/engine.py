@@ -111,9 +111,16 @@ class Engine:
             runs[pin] = replace(run, results=runs[pin].results | run.results)
         return runs
 
-    def experiment(self, pin: Pin, only: Collection[Cell], held: Mapping[str, str]) -> StackResult:
-        """Run the cells with their requirements `held` at these versions. Nothing is stored."""
-        with self.batch(pin, _order(only, is_experiment=True, held=held)) as batch:
+    def experiment(
+        self,
+        pin: Pin,
+        only: Collection[Cell],
+        held: Mapping[str, str] | None = None,
+        transplant: tuple[str, str] | None = None,
+    ) -> StackResult:
+        """Run the cells in an altered form, which `Order` describes. Nothing is stored."""
+        order = _order(only, is_experiment=True, held=held or {}, transplant=transplant)
+        with self.batch(pin, order) as batch:
             jobs = [(batch, *job) for job in batch.tasks()]
             self._execute(jobs, self._workers, Progress("", visible=False))
         return batch.result

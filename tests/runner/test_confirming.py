@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.history import History
+from harness.project import Project
 from harness.runner.confirming import confirm_changes
 from harness.runner.results import Result, StackResult
 from tests import factories as make
@@ -24,7 +25,11 @@ def run_fresh_on_the_third_night(tmp_path, second_night_was_confirmed):
         second = make.failed(on=make.nightly(2))
         history.add(*make.confirmed(second) if second_night_was_confirmed else [second])
         result = StackResult(tonight.stack, {tonight.cell: Result(tonight, file=Path())})
-        confirm_changes(SimpleNamespace(history=history, confirm=confirm), None, result)
+        confirm_changes(
+            SimpleNamespace(project=Project.find(tmp_path), history=history, confirm=confirm),
+            None,
+            result,
+        )
     return asked == [tonight.cell]
 
 

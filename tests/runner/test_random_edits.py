@@ -56,7 +56,7 @@ def facts(result):
 
 
 def test_a_reused_outcome_never_differs_from_a_rerun(tmp_path):
-    scratch, rng, reused = Scratch(tmp_path / "project"), random.Random(1), 0
+    scratch, rng, reused = Scratch(tmp_path / "project"), random.Random(0), 0
     scratch.write("cases/open.py", OPEN)
     for name, versions in EDITS.items():
         scratch.write(name, versions[0])

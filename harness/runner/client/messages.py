@@ -39,6 +39,8 @@ class Task(Struct, frozen=True, kw_only=True):
     keep_as: str | None = None
     # For a case that has to be built before it is reused: the graph digests that history has.
     known_graphs: list[str] | None = None
+    # See harness.probe.steps.build.
+    transplant: tuple[str, str] | None = None
     # Takes the place of running the flow.
     instead: Step | None = None
 

@@ -147,7 +147,7 @@ class Worker:
         steps = [Step(task.load.name, task.load.arguments | given)]
         if task.flow is None:
             return steps
-        steps.append(Step("build", {"case": task.case}))
+        steps.append(Step("build", {"case": task.case, "transplant": task.transplant}))
         if last := task.instead:
             return [*steps, Step(last.name, last.arguments | {"flow": task.flow})]
         check = None if self._spawning else self._check(task)

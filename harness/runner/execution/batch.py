@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import msgspec
+
 from harness.analysis import settle
 from harness.analysis.old_files import KEEP
 from harness.analysis.rows import Cell
@@ -21,7 +23,7 @@ from harness.runner.execution.old_files import OldFiles
 from harness.runner.execution.outcomes import outcome_of
 from harness.runner.execution.planning import with_requirements
 from harness.runner.execution.reuse import StoredOutcomes, is_built_first, reuse_key
-from harness.runner.results import Result, StackResult
+from harness.runner.results import Result, StackResult, differ
 from harness.stacks import BrokenStack, Unresolvable
 
 
@@ -37,6 +39,8 @@ class Order:
     is_experiment: bool = False
     # Package -> the version that the cases' requirements are held at.
     held: Mapping[str, str] = field(default_factory=dict)
+    # "save" or "take", and the folder through which the cases' inputs and weights are carried.
+    transplant: tuple[str, str] | None = None
 
 
 class Batch:
@@ -175,6 +179,7 @@ class Batch:
             case=cell.case,
             env=cell.declaration.env,
             fresh=self.order.fresh or own_run,
+            transplant=self.order.transplant,
             keep_as=keep_as and str(keep_as),
             known_graphs=graphs if is_built_first(cell) else None,
         )
@@ -189,7 +194,12 @@ class Batch:
 
     def _outcome(self, cell: CellPlan, transcript: Transcript) -> Outcome:
         unedited_since = self._cases.read_at if self._can_be_reused(cell) else None
-        return outcome_of(cell, transcript, self.live, unedited_since)
+        outcome = outcome_of(cell, transcript, self.live, unedited_since)
+        # What a control run found out holds for each later run that gives the same.
+        for run in self._stored.earlier(cell, reuse_key(cell, transcript))[-1:]:
+            if run.brought_by and not differ(run, outcome):
+                return msgspec.structs.replace(outcome, brought_by=run.brought_by)
+        return outcome
 
     def _record_broken(self, broken: BrokenStack) -> None:
         self.result.broken = broken.failure

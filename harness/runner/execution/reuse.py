@@ -41,6 +41,13 @@ def reuse_key(cell: CellPlan, transcript: Transcript | None = None) -> str:
     return ".".join(part[:_DIGITS] for part in parts)
 
 
+def stored_again(outcome: Outcome, on: Stack, **changed: object) -> Outcome:
+    """A copy, as the newest outcome on that stack."""
+    origin = outcome.reused_from or outcome.stack.name
+    new = {"id": uuid.uuid4().hex, "created": datetime.now(UTC), "stack": on, "reused_from": origin}
+    return msgspec.structs.replace(outcome, **new, **changed)
+
+
 class StoredOutcomes:
     """What the history has of one stack, and of the nightlies that have the same contents."""
 
@@ -63,17 +70,17 @@ class StoredOutcomes:
         if verdict := _reusable(cell, earlier := self.earlier(cell, key)):
             # After an edit was undone: readers of the history take the newest for the case's state.
             if max(self._own[cell.name], key=recency) not in earlier:
-                self._copy(verdict.outcome, self._stack)
+                self._copy(verdict.outcome)
             return Result.of(verdict, cell.file.path, cached=True)
-        for twin, outcomes in () if earlier else self._twins:
+        for outcomes in () if earlier else self._twins:
             if verdict := _reusable(cell, self._current(outcomes, cell, key)):
-                return Result(self._copy(verdict.outcome, twin), file=cell.file.path, cached=True)
+                return Result(self._copy(verdict.outcome), file=cell.file.path, cached=True)
         return None
 
     def graphs(self, cell: CellPlan) -> list[str]:
         """The graph digests for which `result` has an answer."""
         own = self.earlier(cell, key := reuse_key(cell))
-        found = own or [o for _, twin in self._twins for o in self._current(twin, cell, key)]
+        found = own or [o for twin in self._twins for o in self._current(twin, cell, key)]
         by_key: dict[str, list[Outcome]] = {}
         for outcome in found:
             by_key.setdefault(outcome.reuse_key or "", []).append(outcome)
@@ -101,23 +108,15 @@ class StoredOutcomes:
             return f"it uses {cell.file.code.reaches_out}, and what it builds cannot be compared"
         return "its earlier runs disagree"
 
-    def _copy(self, outcome: Outcome, origin: Stack) -> Outcome:
-        copy = msgspec.structs.replace(
-            outcome,
-            id=uuid.uuid4().hex,
-            created=datetime.now(UTC),
-            stack=self._stack,
-            fresh=False,
-            reused_from=outcome.reused_from or origin.name,
-        )
-        self.copies.append(copy)
-        return copy
+    def _copy(self, outcome: Outcome) -> Outcome:
+        self.copies.append(stored_again(outcome, self._stack, fresh=False))
+        return self.copies[-1]
 
     @cached_property
-    def _twins(self) -> list[tuple[Stack, _ByCell]]:
+    def _twins(self) -> list[_ByCell]:
         # One source commit can repeat for weeks, and the latest copies hold all there is.
         latest = self._history.twins(self._stack)[::-1][:3]
-        return [(twin, by_cell(self._history.outcomes(twin))) for twin in latest]
+        return [by_cell(self._history.outcomes(twin)) for twin in latest]
 
     def _current(self, outcomes: _ByCell, cell: CellPlan, key: str) -> list[Outcome]:
         return [

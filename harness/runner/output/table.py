@@ -135,6 +135,8 @@ def _remarks(rows: Sequence[Standing], thresholds: Thresholds) -> Iterator[Text]
         before = row.before
         if before and not row.result.flaky and (found := change(before, outcome, thresholds)):
             remarks[f"{stack}, since {before.stack.name}: {found.kind.noun}"].append(row)
+        if cause := outcome.brought_by:
+            remarks[f"{stack}: the change was brought by {cause}"].append(row)
         if reason := row.result.repeated_because:
             remarks[f"{stack}: run again, since {reason}"].append(row)
         if row.fixed:
