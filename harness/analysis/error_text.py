@@ -1,6 +1,7 @@
 """Picks the reason out of an error's message or log, and removes what varies between runs."""
 
 import re
+from functools import lru_cache
 
 OPERATOR = "<op>"
 _LONGEST = 240
@@ -54,6 +55,7 @@ _MACHINE_FILES = ("cpuinfo_utils.cpp", "threadpool.cpp")
 CLOSING = re.compile(r"KernelCall failed|CALL_DELEGATE execute failed|Init failed for backend")
 
 
+@lru_cache(maxsize=4096)
 def normalize(text: str) -> str:
     """Without paths, addresses, sizes, symbol numbers and operator names."""
     text = _BARE_OPERATOR.sub(OPERATOR, _OPERATOR.sub(OPERATOR, text[: 8 * _LONGEST]))
@@ -64,6 +66,7 @@ def normalize(text: str) -> str:
     return text.strip(' .:"')
 
 
+@lru_cache(maxsize=4096)
 def operators_in(text: str) -> str:
     """Without overloads, joined by `+`."""
     names = {f"{space}.{name}" for space, name in _OPERATOR.findall(text)}

@@ -118,8 +118,10 @@ def _judge(status: StackStatus, baseline: StackStatus) -> TorchCandidate:
             wanted.add(cell)
     regressions, unknown = [], []
     for cell in sorted(wanted):
-        old, new = (span.runs if span else [] for span in (baseline.span(cell), status.span(cell)))
-        found = compare_cell(old, new, status.timeline.thresholds)
+        old, new = baseline.span(cell), status.span(cell)
+        if old and new and old.counts and old.facts == new.facts:
+            continue
+        found = old and new and compare_cell(old.runs, new.runs, status.timeline.thresholds)
         if not isinstance(found, Compared):
             unknown.append(cell)
         elif found.change and found.change.kind == ChangeKind.REGRESSION:

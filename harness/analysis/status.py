@@ -110,8 +110,8 @@ class StackStatus:
     def failing(self) -> list[OpenFailure]:
         """By cell. A failure stays open on the stacks that give no evidence about its cell."""
         found = []
-        for episode in self.timeline.episodes:
-            if episode.counts and episode.first <= self.index <= episode.until:
+        for first, until, episode in self.timeline.failing_stretches:
+            if first <= self.index <= until:
                 span = next(s for s in reversed(episode.spans) if s.first <= self.index)
                 seen = episode.track.ran.rfind(1, 0, min(span.last, self.index) + 1)
                 if self.stack.lane or seen == self.index:

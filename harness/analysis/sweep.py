@@ -10,7 +10,7 @@ from harness.analysis.pairs import Compared, case_packages, compare_cell, groups
 from harness.analysis.rows import Cell, LightRow, Source
 from harness.analysis.schedule import Schedule
 from harness.analysis.timeline import LaneNight, NoEvidence, Timeline
-from harness.analysis.tracks import Track
+from harness.analysis.tracks import Track, facts_of
 from harness.analysis.verdicts import by_cell, settle
 from harness.records import Lane, Outcome, Stack, Status
 
@@ -55,9 +55,10 @@ class _Sweep:
         stack = self.stacks[index]
         present, differing = self._skim(index, self._source.rows(stack))
         loaded = by_cell(self._source.outcomes(stack, cells=differing))
-        compared = list(self._compare(index, loaded)) if stack.lane else []
+        facts = {cell: facts_of(runs) for cell, runs in loaded.items()}
+        compared = list(self._compare(index, loaded, facts)) if stack.lane else []
         for cell, runs in loaded.items():
-            self._extend(index, self.tracks[cell], runs)
+            self._extend(index, self.tracks[cell], runs, facts[cell])
         stored, jobs = self._source.runs(stack), self._schedule.jobs(stack)
         covered = coverage(stored, len(present), jobs)
         outcomes = [track.spans[-1].verdict.outcome for track in present]
@@ -76,11 +77,13 @@ class _Sweep:
             planned=jobs[-1].created if jobs else None,
         )
 
-    def _compare(self, index: int, loaded: dict[Cell, list[Outcome]]) -> Iterator[Compared]:
+    def _compare(
+        self, index: int, loaded: dict[Cell, list[Outcome]], facts: dict[Cell, bytes]
+    ) -> Iterator[Compared]:
         """Each cell against its last evidence, however many stacks back that is."""
         by_stack = defaultdict(list)
         for cell, runs in loaded.items():
-            if last := self.tracks[cell].evidence_at(index):
+            if (last := self.tracks[cell].evidence_at(index)) and last.facts != facts[cell]:
                 found = compare_cell(last.runs, runs, self._thresholds)
                 if isinstance(found, Compared) and (
                     found.change or found.before.outcome.extra_versions != runs[-1].extra_versions
@@ -94,7 +97,7 @@ class _Sweep:
                 if isinstance(found := compare_cell(old, loaded[cell], self._thresholds), Compared):
                     yield found
 
-    def _extend(self, index: int, track: Track, runs: list[Outcome]) -> None:
+    def _extend(self, index: int, track: Track, runs: list[Outcome], facts: bytes) -> None:
         verdict = settle(runs)
         outcome, counts = verdict.outcome, verdict.counts
         if self.stacks[index].lane and (last := track.evidence_at(index)):
@@ -103,7 +106,7 @@ class _Sweep:
             # A case that was edited so that it is skipped has been turned off on purpose.
             if outcome.status == Status.SKIPPED and not before.info.same_series(outcome.info):
                 self._drop(index, track)
-        track.extend(index, verdict, runs, counts)
+        track.extend(index, verdict, runs, facts, counts)
         if counts and self.stacks[index].lane:
             self._expected.add(track.cell)
         if runs[1:]:

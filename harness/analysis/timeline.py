@@ -137,6 +137,11 @@ class Timeline:
         return [one for _, track in sorted(self.tracks.items()) for one in episodes(track)]
 
     @cached_property
+    def failing_stretches(self) -> list[tuple[int, int, Episode]]:
+        """The episodes that count, each with the first and the last stack on which it stood."""
+        return [(one.first, one.until, one) for one in self.episodes if one.counts]
+
+    @cached_property
     def breakages(self) -> list[Breakage]:
         found: list[Breakage] = []
         last_good = None

@@ -69,11 +69,11 @@ class Track:
             self.evidence[count - 1] if count and self.evidence[count - 1].until >= index else None
         )
 
-    def extend(self, index: int, verdict: Verdict, runs: list[Outcome], counts: bool) -> None:
+    def extend(
+        self, index: int, verdict: Verdict, runs: list[Outcome], facts: bytes, counts: bool
+    ) -> None:
         outcome, end = verdict.outcome, len(self.ran) - 1
-        span = ResultSpan(
-            index, index, end, verdict, runs, fingerprint(outcome), _facts(runs), counts
-        )
+        span = ResultSpan(index, index, end, verdict, runs, fingerprint(outcome), facts, counts)
         last = self.spans[-1] if self.spans else None
         if last and last.until == end and _looks(last) == _looks(span):
             last.last, last.verdict, last.runs = index, verdict, runs
@@ -132,15 +132,15 @@ def _looks(span: ResultSpan) -> tuple[object, ...]:
     return span.facts, verdict, found and found.raw
 
 
-def _facts(runs: list[Outcome]) -> bytes:
-    each = [_facts_of(run) for run in runs]
+def facts_of(runs: list[Outcome]) -> bytes:
+    each = [_facts(run) for run in runs]
     if len(set(each)) == 1:
         return each[0]
     # Among runs that differ, the verdict depends on their order and on which were fresh.
     return encode([(facts, run.fresh) for facts, run in zip(each, runs, strict=True)])
 
 
-def _facts_of(run: Outcome) -> bytes:
+def _facts(run: Outcome) -> bytes:
     info, error = run.info, run.metrics.max_error if run.failure else None
     return encode(
         (

@@ -1,5 +1,6 @@
 """`harness report`"""
 
+import gc
 import sys
 import webbrowser
 from pathlib import Path
@@ -25,6 +26,8 @@ def command(
     ] = None,
 ) -> None:
     """Render the history as a static site, and print the path of its front page."""
+    # A long history is millions of objects that stay in use, so frequent collections find nothing.
+    gc.set_threshold(200_000)
     project = Project.find()
     with open_history(project, db) as history:
         report = ReportData(history, project)

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from harness.analysis import ChangeKind, explain
+from harness.analysis import ChangeKind
 from harness.analysis.metrics import Thresholds
 from harness.analysis.pairs import Apart, compare_cell
 from harness.analysis.rows import Cell
 from harness.analysis.status import StackStatus
 from harness.analysis.tracks import ResultSpan
 from harness.records import CaseInfo
+from harness.report import words
 from harness.report.marks import Mark, mark_of, stretches_run
 from harness.report.model import ReportData, stack_id
 from harness.report.words import short_name, slug
@@ -82,7 +83,7 @@ class _States:
         self._numbers: dict[tuple[Mark, str], int] = {}
 
     def number(self, span: ResultSpan) -> int:
-        mark, cause = key = mark_of(span.verdict), explain(span.verdict.outcome).cause
+        mark, cause = key = mark_of(span.verdict), words.cause(span.verdict.outcome)
         if key not in self._numbers:
             self._numbers[key] = len(self.documents)
             shown = {"label": mark.label, "short": mark.short, "cause": cause}

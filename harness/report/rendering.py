@@ -17,7 +17,6 @@ from harness.analysis import (
     ChangeKind,
     changed_packages,
     compare_links,
-    explain,
     fingerprint,
 )
 from harness.analysis.groups import ranked
@@ -40,6 +39,7 @@ _FILTERS = (
     *(
         counted,
         plural,
+        words.cause,
         words.decibels,
         words.number,
         words.percent,
@@ -48,7 +48,7 @@ _FILTERS = (
         words.slug,
     ),
     *(words.issue_url, words.printable, words.short_name, words.run_command, words.bisect_command),
-    *(changed_packages, compare_links, explain, fingerprint, isnan),
+    *(changed_packages, compare_links, fingerprint, isnan),
     *(delegated_share, headline, judged, mark_of, passages, ranked, stack_id),
     *(sentence, silence),
 )

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+from harness.analysis import cause_of
 from harness.analysis.commands import command_for
 from harness.digests import digest
 from harness.records import Lane, Outcome, Stack
@@ -10,6 +11,10 @@ from harness.redaction import redact
 from harness.text import without_controls
 
 _ISSUE = re.compile(r"([\w.-]+/[\w.-]+)#(\d+)")
+
+
+def cause(outcome: Outcome) -> str:
+    return cause_of(outcome.failure, outcome.stage, outcome.case) if outcome.failure else ""
 
 
 def size(count: float) -> str:
