@@ -24,7 +24,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Replaces the derived float tolerance with `atol + rtol * abs(expected)`."""
+    """Replaces the measured float tolerance with `atol + rtol * abs(expected)`."""
 
     atol: float = 0.0
     rtol: float = 0.0
@@ -46,6 +46,11 @@ class Case:
     # Read by flows, for instance {"coreml_target": "iOS18"}.
     options: Mapping[str, Any] = field(default_factory=dict)
     tolerance: Tolerance | None = None
+    # For a quantized model: the least SQNR against the float one, in decibels. The default is 12.
+    min_sqnr: float | None = None
+    # Takes the program's result and the float model's, and says whether they agree well enough.
+    # It replaces the default `min_sqnr`.
+    check: Callable[[Any, Any], Any] | None = None
 
     @property
     def calls(self) -> list[Call]:

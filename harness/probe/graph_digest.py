@@ -26,7 +26,7 @@ def graph_digest(trial: Trial, programs: Programs) -> str | None:
         [(call.method, call.args, dict(call.kwargs)) for call in trial.reference.calls],
         trial.eager.answers,
         dict(case.options),
-        repr(case.tolerance),
+        [repr(case.tolerance), case.min_sqnr, case.check],
     ]
     try:
         parts = [*_contents(given), *(part for p in programs.values() for part in _program(p))]

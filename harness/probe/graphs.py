@@ -28,8 +28,30 @@ def is_quantized(names: Collection[str]) -> bool:
     return any(name.startswith(("quantized_decomposed.", "torchao.")) for name in names)
 
 
+def quantizes(node: torch.fx.Node) -> bool:
+    return _is_named(node, "quantize_")
+
+
+def dequantizes(node: torch.fx.Node) -> bool:
+    return _is_named(node, "dequantize_")
+
+
+def _is_named(node: torch.fx.Node, prefix: str) -> bool:
+    name = operator_name(node.target) or ""
+    return is_quantized([name]) and name.partition(".")[2].startswith(prefix)
+
+
+def with_float_activations(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
+    """Takes each quantization that is undone at once out of `module`."""
+    for node in module.graph.nodes:
+        if dequantizes(node) and quantizes(node.args[0]):
+            node.replace_all_uses_with(node.args[0].args[0])
+    module.recompile()
+    return module
+
+
 def operators_in(programs: Mapping[str, Any]) -> Counter[str]:
-    return Counter(name for p in programs.values() for name in _operators(p.graph_module))
+    return Counter(name for p in programs.values() for name in operators_of(p.graph_module))
 
 
 def delegation(programs: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,7 +69,7 @@ def delegation(programs: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _operators(graph_module: torch.fx.GraphModule) -> Iterator[str]:
+def operators_of(graph_module: torch.fx.GraphModule) -> Iterator[str]:
     for _, node in _nodes(graph_module):
         if node.op == "call_function" and (name := operator_name(node.target)):
             yield name

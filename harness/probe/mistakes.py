@@ -19,6 +19,10 @@ def check_case(case: Case) -> None:
             )
     if not isinstance(case.tolerance, Tolerance | None):
         raise CaseError(f"the tolerance is {case.tolerance!r}: write Tolerance(atol=..., rtol=...)")
+    if not isinstance(case.min_sqnr, int | float | None):
+        raise CaseError(f"min_sqnr is {case.min_sqnr!r}: write a number of decibels")
+    if case.check is not None and not callable(case.check):
+        raise CaseError(f"check is {case.check!r}: write a function of two results")
     if isinstance(case.dynamic_shapes, dict):
         inputs = [*inspect.signature(case.model.forward).parameters, *case.kwargs]
         for name in case.dynamic_shapes.keys() - inputs:

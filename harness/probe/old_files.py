@@ -12,30 +12,22 @@ from torch.utils import _pytree as pytree
 
 from harness import Call, Case, Tolerance
 from harness.probe import values
-from harness.probe.comparison import tolerance
+from harness.probe.comparison import Judge
 from harness.probe.runtime import LoadedProgram, MethodLayout
 
 _FORMAT = 1
 
 
-def keep(
-    file: Path,
-    signatures: dict[str, MethodLayout],
-    calls: list[Call],
-    error: float,
-    quantized: bool,
-    destination: Path,
-) -> None:
-    """`file` has just passed, `error` away from eager, so its own results are the expected ones."""
+def keep(file: Path, signatures: dict[str, MethodLayout], judge: Judge, destination: Path) -> None:
+    """`file` has just passed `judge`, so its own results are the expected ones."""
     program = LoadedProgram(file, signatures)
     recorded = []
-    for call in calls:
+    for call in judge.eager.calls:
         inputs = program.flat_inputs(values.copy_call(call))
         outputs = program.execute(call.method, program.flat_inputs(values.copy_call(call)))
         recorded.append({"method": call.method, "inputs": inputs, "outputs": _detached(outputs)})
-    allowed = tolerance.between_runtimes(
-        values.tensors_in([c["outputs"] for c in recorded]), error, quantized
-    )
+    # A later runtime may be as far from eager as any sound one, and on the other side.
+    allowed, quantized = judge.widest_allowance() + (judge.max_error or 0.0), judge.quantized
     destination.parent.mkdir(parents=True, exist_ok=True)
     partial = destination.with_suffix(f".{os.getpid()}")
     shutil.copyfile(file, partial)

@@ -9,7 +9,7 @@ import torch
 
 from harness import Call
 from harness.probe import compat, values
-from harness.probe.comparison.eager import Eager
+from harness.probe.comparison import Eager
 from harness.probe.failures import CaseError
 from harness.probe.trial import Trial
 
@@ -30,8 +30,7 @@ def quantize(
             prepared(*call.args, **call.kwargs)
     quantized = compat.pt2e().convert_pt2e(prepared)
     _rewind_state(quantized, state, trial.eager.mutated_buffers())
-    untouched = values.copy_model(quantized)
-    trial.reference = Eager(lambda: values.copy_model(untouched), trial.eager.calls)
+    trial.reference = Eager.of(quantized, trial.eager.calls)
     return quantized
 
 

@@ -1,4 +1,4 @@
-"""Derives calls at the least, a middle and the greatest size of a program's dynamic dimensions."""
+"""Derives calls at the least, the greatest and an odd size of a program's dynamic dimensions."""
 
 from __future__ import annotations
 
@@ -79,7 +79,9 @@ def _choices(program: Any, leaves: list[Any], shapes: dict[int, list[Any]]) -> l
 
     while elements(most) > max(_ELEMENTS, _GROWTH * elements(example)):
         most = {symbol: (size + example[symbol]) // 2 for symbol, size in most.items()}
-    return [least, {symbol: (least[symbol] + most[symbol]) // 2 for symbol in example}, most]
+    # An odd size is no multiple of any vector width, so a kernel must handle a remainder.
+    middle = {s: min((least[s] + most[s]) // 2 | 1, most[s]) for s in example}
+    return [least, middle, most]
 
 
 def as_line(size: Any) -> tuple[Any, int, int] | None:

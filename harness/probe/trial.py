@@ -11,9 +11,8 @@ import torch
 
 from harness import Call, Case
 from harness.probe import channel, compat, graphs, mistakes, sizes, values
-from harness.probe.comparison.eager import Eager, invoke
-from harness.probe.comparison.judge import Judge
-from harness.probe.comparison.standard import Standard
+from harness.probe.comparison import Eager, Judge
+from harness.probe.comparison.eager import invoke
 from harness.probe.failures import CaseError
 
 Programs = dict[str, "torch.export.ExportedProgram"]
@@ -22,6 +21,8 @@ KEEP_MODE = "keep_mode"
 
 
 class Trial:
+    """One case, with eager's answers to its calls and its exported programs."""
+
     def __init__(self, builder: Callable[[], Case]) -> None:
         channel.enter("build")
         self.case = _build(builder)
@@ -34,6 +35,9 @@ class Trial:
         )
         channel.enter("eager")
         self.eager = Eager(_copier(self.case.model, builder), calls)
+        # Only a later call shows what the first left in the model's state.
+        if len(calls) == 1 and self.eager.mutated_buffers():
+            self.eager.try_call(calls[0])
         # What a flow's results are compared with; a quantized flow replaces it.
         self.reference = self.eager
         # Where to keep the program for later runtimes, if it passes.
@@ -93,14 +97,16 @@ class Trial:
             elif not self.reference.try_call(call):
                 channel.note(f"not called at {sizes.describe(call)}, which eager refuses")
 
-    def judge(self, precision: str | None) -> Judge:
-        standard = Standard(
+    def judge(self, precision: str | None, programs: Programs) -> Judge:
+        return Judge(
             self.reference,
-            getattr(torch, precision) if precision else None,
-            self.case.tolerance,
-            unquantized=None if self.reference is self.eager else self.eager,
+            precision=getattr(torch, precision) if precision else None,
+            quantized=graphs.is_quantized(graphs.operators_in(programs)),
+            float_model=None if self.reference is self.eager else self.eager,
+            tolerance=self.case.tolerance,
+            min_sqnr=self.case.min_sqnr,
+            check=self.case.check,
         )
-        return Judge(standard)
 
 
 class _Method(torch.nn.Module):  # type: ignore[misc]

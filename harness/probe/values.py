@@ -73,7 +73,8 @@ def identical(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
 
 def same_tensor(left: torch.Tensor, right: torch.Tensor) -> bool:
     alike = left.shape == right.shape and left.dtype == right.dtype
-    return alike and bool(identical(dense(left), dense(right)).all())
+    left, right = dense(left), dense(right)
+    return alike and (torch.equal(left, right) or bool(identical(left, right).all()))
 
 
 def dense(tensor: torch.Tensor) -> torch.Tensor:

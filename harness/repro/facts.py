@@ -40,9 +40,8 @@ class MadeCall(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    rtol: float = 0.0
     atol: float = 0.0
-    # Where some elements are unspecified: a few wrong ones that are not.
+    # Where other elements are allowed more than `atol`: a few wrong ones that are not.
     positions: list[int] = []
     in_any_order: bool = False
 
@@ -54,6 +53,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     made_calls: list[MadeCall] = []
     last_call: int | None = None
     comparison: Comparison = Comparison()
+    # Where the wrong value is an intermediate one: the nodes that were made outputs.
+    taps: list[str] = []
     strict: bool = False
     dynamic: bool = False
     has_context: bool = False

@@ -154,7 +154,18 @@ class Stages:
         further = (
             [f"programs = {self.recipe.steps['export']}"] if "export" in self.recipe.steps else []
         )
-        return self._within_contexts("\n".join(lines)) + further
+        return self._within_contexts("\n".join(lines)) + further + self._taps()
+
+    def _taps(self) -> list[str]:
+        if not self.facts.taps:
+            return []
+        if any(call.method != "forward" for call in self._calls):
+            raise Unwritable("a script cannot compare the intermediate values of several methods")
+        return [
+            "# The model's outputs hide the fault, so intermediate values are compared instead.",
+            f'programs["forward"] = with_taps(functional(programs["forward"]), {self.facts.taps})',
+            f'{self._eager} = copy.deepcopy(programs["forward"].module())',
+        ]
 
     def _lower(self) -> list[str]:
         kernels = [
@@ -242,7 +253,7 @@ class Stages:
         view = ".flatten().sort().values" if found.in_any_order else ""
         if found.positions:
             view += f".flatten()[{found.positions}]"
-        options = f"rtol={found.rtol:.3g}, atol={found.atol:.3g}, equal_nan=True"
+        options = f"rtol=0, atol={found.atol:.3g}, equal_nan=True"
         no_fast_path = "torch.backends.mha.set_fastpath_enabled(False)"
         return [
             *([no_fast_path] if self.facts.has_attention else []),
@@ -265,6 +276,9 @@ class Stages:
             given = form.format("own", position)
             actual = f"actual[{mutated.index(position)}]" if position in mutated else given
             return actual, form.format("eagers", position)
+        if names := [f"<{name}>" for name in self.facts.taps]:
+            position = names.index(self._path)
+            return f"actual[{len(mutated) + position}]", f"expected[{position}]"
         if self._path not in call.outputs:
             raise Unwritable("the program's outputs are laid out differently from eager's")
         position = call.outputs.index(self._path)

@@ -8,10 +8,20 @@ pytestmark = pytest.mark.stack
 
 
 @pytest.fixture(scope="module")
-def ran(tmp_path_factory):
+def scratch(tmp_path_factory):
     scratch = Scratch(tmp_path_factory.mktemp("comparison"))
     scratch.copy_cases(Path(__file__).with_name("comparison"))
+    return scratch
+
+
+@pytest.fixture(scope="module")
+def ran(scratch):
     return scratch.run()
+
+
+@pytest.fixture(scope="module")
+def failures(scratch, ran):
+    return {outcome.case: outcome.failure for outcome in scratch.stored()}
 
 
 def named(ran, prefix):
@@ -32,6 +42,9 @@ def test_unspecified_values_pass_and_say_so(ran):
         "free_python": "random values",
         "free_empty": "uninitialized values",
         "free_ties": "ties",
+        "free_many_ties": "ties",
+        "free_normal": "random values",
+        "free_rare": "random values",
         "free_order": "unspecified order",
         "free_duplicates": "writes to one position",
     }
@@ -63,12 +76,56 @@ def test_the_first_wrong_call_and_output_are_named(ran):
 
 
 def test_a_comparison_that_could_not_fail_is_flagged(ran):
-    for outcome in [*named(ran, "vacuous_").values(), ran.one("free_random")]:
-        assert (outcome["status"], outcome["vacuous"]) == ("passed", True)
+    reasons = {
+        "vacuous_zeros": "all zero",
+        "vacuous_nan": "NaN",
+        "vacuous_empty": "empty",
+        "vacuous_noise": "rounding could move",
+        "free_normal": "random values could move",
+        "sound_but_hidden[unseen]": "a program that returns it crashes",
+    }
+    for case, reason in reasons.items():
+        outcome = ran.one(case)
+        assert (outcome["status"], outcome["vacuous"]) == ("passed", True), outcome
+        assert reason in outcome["message"]
+
+
+def test_every_wrong_output_of_every_call_is_stored(failures):
+    wrong = failures["wrong_twice"].wrong_outputs
+    assert [(w.call, w.output) for w in wrong] == [(1, "0"), (1, "2"), (2, "0"), (2, "2")]
+    assert [w.max_error for w in wrong] == pytest.approx([1, 3, 1, 3])
+
+
+def test_one_bug_is_traced_to_its_operator_wherever_it_sits(ran, failures):
+    found = {case: failures[case].diverges_at for case in named(ran, "sigmoid")}
+    assert list(found.values()) == ["aten.sigmoid"] * 4, found
+
+
+def test_values_that_the_outputs_hide_are_compared_too(ran):
+    assert ran.one("sigmoid[hidden]")["message"].startswith("wrong values in output <")
+    sound = ran.one("sound_but_hidden[seen]")
+    assert (sound["status"], sound["vacuous"]) == ("passed", False)
+    assert "intermediate values were compared" in sound["message"]
+
+
+def test_a_model_that_changes_its_state_gets_a_second_call(ran):
+    assert "of call 2" in ran.one("sigmoid_in_the_state")["message"]
+
+
+def test_sound_quantized_models_pass_however_they_were_made(ran):
+    for case in ("quantized_labels", "quantized_by_torchao"):
+        assert (ran.one(case)["status"], ran.one(case)["vacuous"]) == ("passed", False)
+
+
+def test_a_model_that_quantization_ruined_fails_unless_the_case_allows_it(ran):
+    assert ran.one("ruined[default]")["message"].startswith("ruined by quantization")
+    assert ran.one("ruined[own-check]")["message"].startswith("failed the case's check")
+    assert ran.one("ruined[own-floor]")["status"] == "passed"
 
 
 def test_dynamic_dimensions_are_called_at_three_more_sizes(ran):
     assert "size differs from the example" in ran.one("wrong_at_the_maximum")["message"]
+    assert "of 21 elements" in ran.one("wrong_when_odd")["message"]
     even = ran.one("even_sizes")
     assert (even["status"], even["metrics"]["calls"]) == ("passed", 4)
 

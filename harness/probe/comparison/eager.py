@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from harness import Call
-from harness.probe import values
+from harness.probe import graphs, values
+from harness.probe.comparison.operators import is_plain
 
 # Output path -> value, and likewise for the inputs that the call changed.
 Answer = dict[str, Any]
@@ -62,32 +64,80 @@ def invoke(
 
 
 class Eager:
-    """Eager's answers to a list of calls, made in order on one model."""
+    """A model's answers to calls that are made in order, so that its state is carried."""
 
-    def __init__(self, new_model: Callable[[], torch.nn.Module], calls: Sequence[Call]) -> None:
+    def __init__(
+        self, new_model: Callable[[], torch.nn.Module], calls: Sequence[Call] = ()
+    ) -> None:
+        """`new_model` gives the model as it was before any call."""
         self.new_model = new_model
-        self.calls = list(calls)
-        self._replay()
+        self._restart(calls)
+
+    @classmethod
+    def of(cls, model: torch.nn.Module, calls: Sequence[Call] = ()) -> Eager:
+        """From `model` as it is now. Only copies are ever called."""
+        untouched = values.copy_model(model)
+        return cls(lambda: values.copy_model(untouched), calls)
+
+    def answer(self, index: int, call: Call) -> Answer:
+        """To call number `index`, which is made now if it is the next."""
+        if index == len(self.calls):
+            state = torch.get_rng_state()
+            self.answers.append(invoke(self._model, call))
+            self.calls.append(call)
+            self.random_states.append(state)
+        return self.answers[index]
 
     def try_call(self, call: Call) -> bool:
         """Add `call` to the end, unless eager refuses it."""
         try:
-            self.answers.append(invoke(self._model, call))
+            self.answer(len(self.calls), call)
         except Exception:
             # It may have changed the model's state before it failed.
-            self._replay()
+            self._restart(self.calls)
             return False
-        self.calls.append(call)
         return True
 
+    @property
+    def is_quantized(self) -> bool:
+        """Whether it is a graph with quantized operators, or has torchao's weights."""
+        weights = (type(weight).__module__ for weight in self._model.parameters())
+        traced = (m for m in self._model.modules() if isinstance(m, torch.fx.GraphModule))
+        return any(name.startswith("torchao.") for name in weights) or any(
+            graphs.is_quantized(set(graphs.operators_of(module))) for module in traced
+        )
+
+    def with_float_activations(self) -> Eager | None:
+        """The nearest to the float model that a graph which came quantized can give."""
+        if not (isinstance(self._model, torch.fx.GraphModule) and self.is_quantized):
+            return None
+        return Eager(lambda: graphs.with_float_activations(self.new_model()))
+
+    @functools.cached_property
+    def initial_state(self) -> dict[str, torch.Tensor]:
+        """The parameters and buffers before any call."""
+        model = self.new_model()
+        return dict([*model.named_parameters(), *model.named_buffers()])
+
     def mutated_buffers(self) -> set[str]:
-        initial = dict(self.new_model().named_buffers())
+        return self._mutated(self._model.named_buffers())
+
+    def mutated_parameters(self) -> set[str]:
+        return self._mutated(self._model.named_parameters())
+
+    def _mutated(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> set[str]:
         return {
             name
-            for name, buffer in self._model.named_buffers()
-            if name in initial and not values.same_tensor(buffer, initial[name])
+            for name, tensor in tensors
+            if is_plain(tensor)
+            and not values.same_tensor(tensor, self.initial_state.get(name, tensor))
         }
 
-    def _replay(self) -> None:
+    def _restart(self, calls: Sequence[Call]) -> None:
         self._model = self.new_model()
-        self.answers = [invoke(self._model, call) for call in self.calls]
+        self.calls: list[Call] = []
+        self.answers: list[Answer] = []
+        # Of torch's generator, before each call.
+        self.random_states: list[torch.Tensor] = []
+        for index, call in enumerate(calls):
+            self.answer(index, call)

@@ -1,116 +1,268 @@
-"""Makes a program's calls in order, and names the first output that is wrong."""
+"""Judges a program's results, one call at a time."""
 
 from __future__ import annotations
 
-import dataclasses
-import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from harness import Call
+from harness import Call, Tolerance
 from harness.probe import channel, graphs, values
-from harness.probe.comparison import numbers
-from harness.probe.comparison.eager import answer_of, input_paths
-from harness.probe.comparison.standard import Finding, Output, Standard
-from harness.probe.comparison.tally import Tally
+from harness.probe.comparison import numbers, spread
+from harness.probe.comparison.accuracy import DEFAULT_MIN_SQNR, Accuracy, lowest_sqnr
+from harness.probe.comparison.eager import Answer, Eager, answer_of, input_paths
+from harness.probe.comparison.reruns import Reruns
+from harness.probe.comparison.spread import Compared
 from harness.probe.failures import Mismatch
 
-# Takes a call, and gives its result and its flat inputs as it left them.
-Program = Callable[[Call], tuple[Any, list[Any]]]
+# Raise it with any change that can give the same results another verdict.
+RULES = 1
+RUINED = "ruined by quantization"
+FAILED_CHECK = "failed the case's check"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An output of a call that is wrong."""
+
+    call: int  # from 0
+    output: str
+    problem: str
+    details: str
+    max_error: float | None = None
+    # Set if the fault is in single elements.
+    elements: Compared | None = None
+    # Set if it is an intermediate value: the nodes that were made outputs with it.
+    taps: tuple[str, ...] = ()
 
 
 class Judge:
-    def __init__(self, standard: Standard) -> None:
-        self._standard = standard
-        self._calls = standard.eager.calls
-        self._tally = Tally()
+    """Holds a program's results to a model's, and keeps what is wrong with them."""
+
+    def __init__(
+        self,
+        eager: Eager,
+        *,
+        precision: torch.dtype | None = None,
+        quantized: bool = False,
+        float_model: Eager | None = None,
+        tolerance: Tolerance | None = None,
+        min_sqnr: float | None = None,
+        check: Callable[[Any, Any], Any] | None = None,
+    ) -> None:
+        """precision: the dtype that the backend computes in, if not the model's own.
+        quantized: the exported graph has quantized operators.
+        float_model: the model before it was quantized.
+
+        The other three are those of `Case`.
+        """
+        self.eager, self.precision = eager, precision
+        self.quantized = quantized or eager.is_quantized
+        self.differences: list[Difference] = []
+        # Says so, if a part of the model that the outputs hide could not be compared.
+        self.unseen: str | None = None
+        self._float_model = float_model or eager.with_float_activations()
+        self._tolerance, self._min_sqnr, self._check = tolerance, min_sqnr, check
+        self._reruns = Reruns(eager, precision, self.quantized)
+        self._calls = 0
+        self._notes: list[str] = []
+        # Whether a program that wrote zeros would have been caught.
         self.could_fail = False
+        # What left an output that is not all zeros unable to fail.
+        self._swamped_by: set[str] = set()
+        self._against_eager: list[Accuracy] = []
+        # By method and output, over all calls.
+        self._against_float: dict[tuple[str, str], Accuracy] = defaultdict(Accuracy)
+        channel.tell(rules=RULES)
 
-    @property
-    def max_error(self) -> float:
-        return self._tally.max_error or 0.0
+    def check(
+        self, call: Call, result: Any, inputs_after: Sequence[Any] | None = None
+    ) -> list[Difference]:
+        """Judge the next call, and give what is wrong with it.
 
-    def check(self, index: int, program: Program, stage: str = "run") -> None:
-        """Make call `index`, and raise Mismatch if its answer is wrong."""
-        call = self._calls[index]
-        own = values.copy_call(call)
-        channel.enter(stage)
-        result, inputs_after = program(own)
-        channel.enter("compare")
-        actual = answer_of(call, result, inputs_after)
-        expected = self._standard.eager.answers[index]
+        `call` has the inputs as they were before. `inputs_after` has them flat, as the program left
+        them; without it, they count as unchanged.
+        """
+        index, known = self._calls, len(self.differences)
+        expected = self.eager.answer(index, call)
+        self._calls += 1
+        actual = answer_of(call, result, inputs_after or ())
         given = input_paths(values.inputs_of(call))
-        self._tally = dataclasses.replace(self._tally, calls=self._tally.calls + 1)
-        try:
-            for path in expected | actual:
-                if path not in given and not (path in expected and path in actual):
-                    problem = "it is missing" if path in expected else "eager has no such output"
-                    raise self._mismatch("wrong structure", index, path, problem)
+        for path in expected | actual:
+            if path in given or (path in expected and path in actual):
                 # An input that only one side changed is, on the other, as it was given.
-                self._compare(
-                    index, path, *(a.get(path, given.get(path)) for a in (actual, expected))
-                )
-        finally:
-            channel.tell(**vars(self._tally))
+                sides = (answer.get(path, given.get(path)) for answer in (actual, expected))
+                self._compare(index, path, *sides)
+            else:
+                details = "it is missing" if path in expected else "eager has no such output"
+                self.differences.append(Difference(index, path, "wrong structure", details))
+        channel.tell(calls=self._calls)
+        if len(self.differences) == known:
+            self._check_quality(index, call, actual)
+        return self.differences[known:]
 
     def finish(self) -> None:
-        channel.enter("compare")
-        channel.tell(vacuous=not self.could_fail, **vars(self._tally))
-        if not self.could_fail:
-            channel.note("vacuous: eager's values are all zero, NaN, empty or unspecified")
+        """Tell the host what was found. Raises Mismatch for the first difference."""
+        if not self.differences:
+            self._check_sqnr()
+        powerless = None if self.differences else self.unseen or self._why_nothing_could_fail()
+        channel.tell(
+            max_error=self.max_error,
+            sqnr=lowest_sqnr(self._against_eager),
+            float_sqnr=lowest_sqnr(list(self._against_float.values())),
+            vacuous=bool(powerless),
+            wrong_outputs=[
+                {"call": d.call + 1, "output": d.output, "problem": d.problem}
+                | {"max_error": d.max_error}
+                for d in self.differences
+            ],
+        )
+        for note in self._notes:
+            channel.note(note)
+        if powerless:
+            channel.note(f"vacuous: {powerless}")
+        if self.differences:
+            self._tell_operators(self.differences[0])
+            raise Mismatch(self.message(self.differences[0]))
+
+    def message(self, difference: Difference) -> str:
+        place = f"in output {difference.output} of call {difference.call + 1}"
+        context = _how_it_differs(self.eager.calls, difference.call)
+        return f"{difference.problem} {place}{context}: {difference.details}"
+
+    @property
+    def max_error(self) -> float | None:
+        errors = [accuracy.max_error for accuracy in self._against_eager if accuracy.count]
+        errors += [d.max_error for d in self.differences if d.max_error is not None]
+        return max(errors, default=None)
+
+    def widest_allowance(self) -> float:
+        """The most that a sound backend could move any float of any call."""
+        reruns, widest = Reruns(self.eager, self.precision, self.quantized), 0.0
+        for index, answer in enumerate(self.eager.answers):
+            for path, value in answer.items():
+                if isinstance(value, torch.Tensor) and value.is_floating_point():
+                    compared = self._side_by_side(index, path, value, value)
+                    if not self._tolerance:
+                        compared = spread.widened(compared, reruns, fully=True)
+                    widest = max(widest, numbers.largest_finite(compared.allowed))
+        return widest
 
     def _compare(self, index: int, path: str, actual: Any, expected: Any) -> None:
-        if not _alike(actual, expected):
-            details = f"{_summary(actual)}, expected {_summary(expected)}"
-            raise self._mismatch("wrong structure", index, path, details)
+        if problem := _unlike(actual, expected):
+            self.differences.append(Difference(index, path, *problem))
+            return
         actual, expected = numbers.as_tensor(actual), numbers.as_tensor(expected)
         if expected is None:
             return
-        if actual.dtype != expected.dtype:
-            details = f"{actual.dtype}, expected {expected.dtype}"
-            raise self._mismatch("wrong dtype", index, path, details)
-        if actual.shape != expected.shape:
-            details = f"{list(actual.shape)}, expected {list(expected.shape)}"
-            raise self._mismatch("wrong shape", index, path, details)
-        output = Output(index, path, expected.dtype, numbers.widen(actual), numbers.widen(expected))
-        finding = self._standard.examine(output)
-        unquantized = self._standard.float_output(output)
-        self._tally = self._tally.including(
-            finding.actual,
-            finding.expected,
-            finding.counted,
-            unquantized,
-        )
-        self.could_fail |= finding.could_fail
-        if finding.wrong.any():
-            what, details = _describe(finding)
-            raise self._mismatch(what, index, path, details)
+        compared = self._side_by_side(index, path, actual, expected)
+        is_fixed = self._tolerance and compared.expected.is_floating_point()
+        if compared.wrong.any() and not is_fixed:
+            compared = spread.widened(compared, self._reruns)
+        accuracy = self._measure(compared)
+        if compared.wrong.any():
+            found = Difference(index, path, *_describe(compared), accuracy.max_error, compared)
+            self.differences.append(found)
 
-    def _mismatch(self, what: str, index: int, path: str, details: str) -> Mismatch:
-        if operators := self._standard.origin(index, path).operators:
-            channel.tell(operator=graphs.few_operators(operators))
-        context = _how_it_differs(self._calls, index)
-        return Mismatch(f"{what} in output {path} of call {index + 1}{context}: {details}")
+    def _side_by_side(self, index: int, path: str, actual: Any, expected: Any) -> Compared:
+        wide = numbers.widen(expected)
+        if self._tolerance and wide.is_floating_point():
+            allowed = spread.chosen(wide, self._tolerance)
+        else:
+            allowed = spread.last_digits(wide, expected.dtype, self.precision)
+        return Compared(index, path, numbers.widen(actual), wide, allowed)
+
+    def _measure(self, compared: Compared) -> Accuracy:
+        reasons = sorted(compared.reasons)
+        if reasons:
+            self._notes.append(f"output {compared.path} allows for {' and '.join(reasons)}")
+        self.could_fail = self.could_fail or compared.could_fail
+        if not self.could_fail and numbers.largest_finite(compared.expected.double().abs()):
+            usual = "the case's tolerance" if self._tolerance else "rounding"
+            self._swamped_by.update(reasons or [usual])
+        # Another valid answer is no error.
+        counted = compared.wrong if reasons else torch.ones_like(compared.wrong)
+        accuracy = Accuracy()
+        accuracy.add(compared.actual[counted], compared.expected[counted])
+        self._against_eager.append(accuracy)
+        if self._float_model and not reasons:
+            call = self.eager.calls[compared.call]
+            value = self._float_model.answer(compared.call, call).get(compared.path)
+            if (original := numbers.counterpart(value, compared.expected)) is not None:
+                self._against_float[call.method, compared.path].add(compared.actual, original)
+        return accuracy
+
+    def _check_quality(self, index: int, call: Call, actual: Answer) -> None:
+        if self._check is None:
+            return
+        original = (self._float_model or self.eager).answer(index, call)
+        if not self._check(_as_result(actual), _as_result(original)):
+            path = next(iter(actual))
+            self.differences.append(Difference(index, path, FAILED_CHECK, "`check` returned false"))
+
+    def _check_sqnr(self) -> None:
+        if self._check and self._min_sqnr is None:
+            return
+        floor = DEFAULT_MIN_SQNR if self._min_sqnr is None else self._min_sqnr
+        for (method, path), accuracy in self._against_float.items():
+            index = [call.method for call in self.eager.calls].index(method)
+            is_discrete = _is_discrete(self.eager.answers[index].get(path))
+            if accuracy.is_below(self._min_sqnr, is_discrete):
+                details = f"SQNR against float is {accuracy.sqnr:.1f} dB, below {floor:g} dB"
+                if is_discrete and self._min_sqnr is None:
+                    details = f"{accuracy.equal} of {accuracy.count} values are the float model's"
+                self.differences.append(Difference(index, path, RUINED, details))
+
+    def _why_nothing_could_fail(self) -> str | None:
+        if self.could_fail:
+            return None
+        if causes := " and ".join(sorted(self._swamped_by)):
+            return f"{causes} could move each value by more than its size"
+        return "eager's values are all zero, NaN or empty"
+
+    def _tell_operators(self, first: Difference) -> None:
+        reruns = Reruns(self.eager, self.precision, self.quantized)
+        origin = reruns.plain(first.call).origins.get(first.output)
+        if origin and origin.operators:
+            channel.tell(operator=graphs.few_operators(origin.operators))
 
 
-def _alike(actual: Any, expected: Any) -> bool:
-    for kind in (torch.Tensor, (int, float)):
-        if isinstance(expected, kind):
-            return isinstance(actual, kind)
-    return type(actual) is type(expected) and (not isinstance(expected, str) or actual == expected)
+def _as_result(answer: Answer) -> Any:
+    """The one output, or all of them by path."""
+    outputs = {path: value for path, value in answer.items() if not path.startswith("<input")}
+    return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+
+def _is_discrete(value: Any) -> bool:
+    tensor = numbers.as_tensor(value)
+    return tensor is not None and not numbers.widen(tensor).is_floating_point()
+
+
+def _unlike(actual: Any, expected: Any) -> tuple[str, str] | None:
+    """Why the two cannot be compared element by element, if so."""
+    kinds = [kind for kind in (torch.Tensor, (int, float)) if isinstance(expected, kind)]
+    alike = isinstance(actual, kinds[0]) if kinds else type(actual) is type(expected)
+    if not alike or (isinstance(expected, str) and actual != expected):
+        return "wrong structure", f"{_summary(actual)}, expected {_summary(expected)}"
+    actual, expected = numbers.as_tensor(actual), numbers.as_tensor(expected)
+    if kinds and actual.dtype != expected.dtype:
+        return "wrong dtype", f"{actual.dtype}, expected {expected.dtype}"
+    if kinds and actual.shape != expected.shape:
+        return "wrong shape", f"{list(actual.shape)}, expected {list(expected.shape)}"
+    return None
 
 
 def _summary(value: Any) -> str:
     return repr(value) if isinstance(value, str) else type(value).__name__
 
 
-def _describe(finding: Finding) -> tuple[str, str]:
-    actual, expected, wrong = finding.actual, finding.expected, finding.wrong
+def _describe(compared: Compared) -> tuple[str, str]:
+    actual, expected, wrong = compared.actual, compared.expected, compared.wrong
     misplaced = wrong & ~(actual.isfinite() & expected.isfinite())
-    shown = misplaced if misplaced.any() else wrong
-    distance = (actual.double() - expected.double()).abs().nan_to_num(nan=math.inf).where(shown, -1)
+    distance = compared.error.where(misplaced if misplaced.any() else wrong, -1)
     worst = tuple((distance == distance.max()).nonzero()[0].tolist())
     form = ".8g" if expected.is_floating_point() else "d"
     details = (
@@ -120,7 +272,7 @@ def _describe(finding: Finding) -> tuple[str, str]:
     if misplaced.any():
         return "misplaced NaN or infinity", details
     if expected.is_floating_point():
-        details += f", allowed {float(finding.allowed[worst]):.2g}"
+        details += f", allowed {float(compared.allowed[worst]):.2g}"
     return "wrong values", details
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -34,9 +35,13 @@ def counterpart(value: Any, like: torch.Tensor) -> torch.Tensor | None:
     return widened if widened is not None and widened.shape == like.shape else None
 
 
-def within(actual: torch.Tensor, expected: torch.Tensor, allowed: Any) -> torch.Tensor:
-    """Elementwise. Integers, NaN and infinities match only themselves."""
-    same = values.identical(actual, expected)
-    if not expected.is_floating_point():
-        return same
-    return same | (expected.isfinite() & ((actual - expected).abs() <= allowed))
+def distance(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """Elementwise. NaN and each infinity are infinitely far from all but themselves."""
+    apart = (left.double() - right.double()).abs().nan_to_num(nan=math.inf, posinf=math.inf)
+    # float64 cannot tell large integers apart.
+    apart = apart if left.is_floating_point() else apart.clamp(min=1)
+    return apart.where(~values.identical(left, right), 0)
+
+
+def largest_finite(tensor: torch.Tensor) -> float:
+    return float(tensor.nan_to_num(nan=0.0, posinf=0.0).max()) if tensor.numel() else 0.0

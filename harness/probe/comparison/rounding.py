@@ -1,7 +1,7 @@
-"""Runs eager at other precisions, to learn how much of a result is rounding.
+"""Moves an operation's result as a sound backend's rounding might, only further.
 
-A model cast to float64 is another function if it asks for a dtype's limits, as `rms_norm` does for
-its default epsilon. So the model runs as it is, and each operator is repeated on float64 twins.
+The noise is a few times a real backend's, so that every threshold which real rounding can cross is
+crossed in some of the runs. The constants were set with benchmarks/planted.
 """
 
 from __future__ import annotations
@@ -9,169 +9,226 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+import platform
+import random
+import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
+import numpy
 import torch
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness import Call
 from harness.probe import values
-from harness.probe.comparison import numbers
-from harness.probe.comparison.eager import Answer, Eager, invoke
+from harness.probe.comparison.operators import Operation, is_float
 
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_WIDE = dict.fromkeys(_FLOATS, torch.float64) | {torch.complex64: torch.complex128}
-# Their kernels take a default from the dtype, so they are computed in the model's own.
-_BOUND_TO_DTYPE = {
-    "_fused_rms_norm",
-    "linalg_lstsq",
-    "linalg_matrix_rank",
-    "linalg_pinv",
-    "nan_to_num",
-    "nan_to_num_",
-    "rms_norm",
+# The most that an argument or a result is moved, in machine epsilons of its type. A kernel for a
+# 16-bit type computes in float32 and rounds once; one for float32 rounds at each of its steps.
+_NARROW_EPSILONS = 0.8
+_WIDE_EPSILONS = 2.5
+# What a sum in sequence adds to that, for each root of its number of terms.
+_SUM_EPSILONS = 0.5
+# The most that a value is moved before it is quantized, in quantization steps.
+_QUANTIZATION_STEPS = 1.5
+# From this many terms, the errors of a sum may all lean one way.
+_LONG_SUM = 128
+
+_CASTS = ("_to_copy", "copy")
+_PRODUCTS = re.compile(r"(add|badd|addb|b)?mm|(add)?mv|v?dot|_?convolution")
+_SUMS = re.compile(r"sum|mean|var|std|norm|avg_pool|softmax|trace|prod|dist")
+# Their usual formulas add to 1 or subtract from it, which costs a small result its digits.
+_NEAR_ONE = re.compile(
+    r"c?elu|softplus|mish|log_sigmoid_forward|_log_softmax|logsumexp|logaddexp2?|logit|lgamma"
+)
+# They compute positions or factors that are accurate relative to the whole result.
+_BLENDING = re.compile(r"upsample|grid_sampler|linspace|arange|_window|_fft_|linalg_|_solve")
+
+_WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
+_WIDEST = dict.fromkeys([*_WIDER, torch.float32], torch.float64) | {
+    torch.complex64: torch.complex128
 }
 
 
-def in_float64(eager: Eager, rounded_to: torch.dtype | None = None) -> list[Answer] | None:
-    """Eager's answers in float64, or with each operator's values rounded to a narrower type.
+class Noise:
+    """Numbers spread evenly from -1 to 1. They are cut from one pool, as drawing them is slow."""
 
-    None if the model cannot run so.
+    _SPARE = 2**15
+    _pool = torch.empty(0)
+
+    def __init__(self, seed: int) -> None:
+        self._random = random.Random(seed)
+
+    def one(self) -> float:
+        return self._random.uniform(-1, 1)
+
+    def like(self, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_complex():
+            return torch.complex(self.like(tensor.real), self.like(tensor.real))
+        count, start = tensor.numel(), self._random.randrange(self._SPARE)
+        if len(Noise._pool) < count + self._SPARE:
+            pool = torch.empty(count + 2 * self._SPARE, dtype=torch.float32)
+            Noise._pool = pool.uniform_(-1, 1, generator=torch.Generator().manual_seed(0))
+        return Noise._pool[start : start + count].view(tensor.shape)
+
+
+def size_of(operation: Operation, result: Any, precision: torch.dtype | None) -> float:
+    """The relative noise of an operation that gave `result`; 0 if it has one right answer."""
+    results = [tensor for tensor in values.tensors_in(result) if is_float(tensor)]
+    if not any(tensor.numel() for tensor in results) or _is_exact(operation, results):
+        return 0.0
+    dtype = results[0].dtype
+    if precision and _epsilon(precision) > _epsilon(dtype):
+        dtype = precision
+    epsilons = _NARROW_EPSILONS if _epsilon(dtype) > _epsilon(torch.float32) else _WIDE_EPSILONS
+    adds_in_half = dtype == torch.float16 and (precision is not None or _has_half_arithmetic())
+    accumulator = dtype if adds_in_half else _WIDER.get(dtype, dtype)
+    terms = _terms(operation, results)
+    summing = _SUM_EPSILONS * _epsilon(accumulator) * math.sqrt(terms - 1)
+    if terms >= _LONG_SUM and _SUMS.search(operation.name) and accumulator == torch.float32:
+        summing = max(summing, 2 * _drift(operation, terms))
+    return math.hypot(epsilons * _epsilon(dtype), summing)
+
+
+def move(operation: Operation, result: Any, size: float, noise: Noise) -> None:
+    """Overwrite `result` with that of slightly other arguments, itself slightly moved.
+
+    Moving the arguments is what brings out cancellation inside the operator.
     """
-    with contextlib.suppress(Exception):
-        return _on_twins(eager, rounded_to)
-    # Control-flow operators refuse dispatch modes.
-    with contextlib.suppress(Exception):
-        return None if rounded_to else _without_twins(eager)
-    return None
+
+    def moved(value: Any) -> Any:
+        if not is_float(value):
+            return value
+        wide = value.to(_WIDER.get(value.dtype, value.dtype))
+        wide = torch.addcmul(wide, wide, noise.like(wide), value=size)
+        # Another library's kernel may abort on a type that it does not know.
+        return wide if operation.operator.namespace == "aten" else wide.to(value.dtype)
+
+    try:
+        other = operation.mapped(moved).run()
+    except RuntimeError:
+        # It needs exact arguments, such as a matrix that is positive definite.
+        other = result
+    for own, new in zip(values.tensors_in(result), values.tensors_in(other), strict=True):
+        if is_float(own) and own.numel() and own.shape == new.shape:
+            # An approximation errs alike for all elements, which no later mean evens out.
+            shared = 1 + noise.one() * size / 2
+            new = torch.addcmul(new * shared, _scale(operation, new), noise.like(new), value=size)
+            new = new.to(own.dtype)
+            if not new.sum().isfinite():
+                new = new.where(new.isfinite() & own.isfinite(), own)
+            own.copy_(new)
 
 
-def _on_twins(eager: Eager, rounded_to: torch.dtype | None) -> list[Answer]:
-    twins, model = _Twins(rounded_to), eager.new_model()
-    answers: list[Answer] = []
+def narrowed(value: Any, precision: torch.dtype) -> Any:
+    """As a backend that keeps its tensors in `precision` holds it."""
+    if not (is_float(value) and value.is_floating_point()):
+        return value
+    narrow = value.to(precision).to(value.dtype)
+    return narrow.where(narrow.isfinite(), value)
 
-    def seen(answer: Answer) -> None:
-        answers.append(pytree.tree_map_only(torch.Tensor, lambda t: twins.of(t).clone(), answer))
 
-    values.seed()
-    with _without_onednn():
-        for call in eager.calls:
-            invoke(model, call, twins, seen)
-    return answers
+def dithered(steps: torch.Tensor, noise: Noise) -> torch.Tensor:
+    """A value that is about to be rounded to whole quantization steps.
+
+    Integer kernels round the bias, and take their own scales. What is whole already stays so.
+    """
+    between = (steps - steps.round()).abs() > 1e-3
+    return (steps + noise.like(steps) * _QUANTIZATION_STEPS * between).to(steps.dtype)
+
+
+def _epsilon(dtype: torch.dtype) -> float:
+    return float(torch.finfo(dtype).eps)
+
+
+@functools.cache
+def _has_half_arithmetic() -> bool:
+    """Where the processor adds in float16, XNNPACK keeps its sums in it."""
+    flags = Path("/proc/cpuinfo")
+    is_arm = platform.machine() in ("arm64", "aarch64")
+    return is_arm or (flags.exists() and "avx512_fp16" in flags.read_text())
+
+
+def _is_exact(operation: Operation, results: list[torch.Tensor]) -> bool:
+    """Whether float64 gives the very same, as for a copy, a ReLU or a count."""
+    if operation.name in _CASTS:
+        return True
+    if operation.operator.namespace != "aten":
+        return False
+    is_sum = _PRODUCTS.fullmatch(operation.name) or _SUMS.search(operation.name)
+    # Fractions that add up exactly in one order need not in another.
+    if is_sum and (results[0].is_complex() or results[0].frac().any()):
+        return False
+    try:
+        with _float64_by_default():
+            precise = operation.repeatable().mapped(_widest).run()
+    except RuntimeError:
+        return False
+    others = [tensor for tensor in values.tensors_in(precise) if is_float(tensor)]
+    return all(map(values.same_tensor, map(_widest, results), map(_widest, others)))
+
+
+def _widest(value: Any) -> Any:
+    if is_float(value):
+        return value.to(_widest(value.dtype))
+    return _WIDEST.get(value, value) if isinstance(value, torch.dtype) else value
 
 
 @contextlib.contextmanager
-def _without_onednn() -> Iterator[None]:
-    """An LSTM would choose an operator that has no float64 kernel."""
-    enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+def _float64_by_default() -> Iterator[None]:
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
     try:
         yield
     finally:
-        torch.backends.mkldnn.enabled = enabled
+        torch.set_default_dtype(default)
 
 
-class _Twins(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, rounded_to: torch.dtype | None) -> None:
-        super().__init__()
-        self._narrow = rounded_to
-        # By storage, so that twins share memory as their tensors do.
-        self._memory: WeakKeyDictionary[Any, tuple[Any, torch.Tensor]] = WeakKeyDictionary()
-
-    def of(self, value: Any) -> Any:
-        if not _has_twin(value):
-            return _widened(value)
-        storage, element = value.untyped_storage(), value.dtype.to_real()
-        form, memory = self._memory.get(storage, (None, None))
-        # New, resized, or with its bits read as another type.
-        if memory is None or form != (element, storage.nbytes()):
-            memory = torch.empty(0, dtype=element).set_(storage)
-            memory = memory.to(_widened(element), copy=True)
-            self._memory[storage] = (element, storage.nbytes()), memory
-        twin = torch.empty(0, dtype=_widened(value.dtype))
-        twin.set_(memory.untyped_storage(), value.storage_offset(), value.shape, value.stride())
-        twin = twin.conj() if value.is_conj() else twin
-        return torch._neg_view(twin) if value.is_neg() else twin
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func.is_view or torch.Tag.inplace_view in func.tags:
-            # Inference mode leaves `reshape` and `to` whole, and they may copy.
-            with self:
-                result = func.decompose(*args, **kwargs)
-            return func(*args, **kwargs) if result is NotImplemented else result
-        twin_args, twin_kwargs = pytree.tree_map(
-            functools.partial(self._argument, func), (args, kwargs)
-        )
-        result, precise = func(*args, **kwargs), func(*twin_args, **twin_kwargs)
-        for own, twin in zip(*map(values.tensors_in, (result, precise)), strict=True):
-            if _has_twin(own):
-                self.of(own).copy_(self._rounded(twin))
-        return precise if isinstance(result, (int, float)) else result
-
-    def _argument(self, func: Any, value: Any) -> Any:
-        bound = func.overloadpacket.__name__ in _BOUND_TO_DTYPE
-        if not isinstance(value, torch.Tensor):
-            # A cast is part of what the model computes.
-            return value if bound or func is torch.ops.aten._to_copy.default else _widened(value)
-        # A rounded copy would not take a write.
-        twin = self.of(value) if func._schema.is_mutable else self._rounded(self.of(value))
-        return twin.to(value.dtype) if bound else twin
-
-    def _rounded(self, tensor: torch.Tensor) -> torch.Tensor:
-        narrow = self._narrow and tensor.dtype in _FLOATS
-        return tensor.to(self._narrow).double() if narrow else tensor
+def _terms(operation: Operation, results: list[torch.Tensor]) -> int:
+    """About the length of the longest sum inside the operator."""
+    given, tensors = operation.given, values.tensors_in(operation.args)
+    is_pointwise = torch.Tag.pointwise in operation.operator.tags
+    if is_pointwise or not tensors or not tensors[0].numel():
+        return 1
+    if "running_mean" in given and not given.get("training"):
+        return 1
+    if _PRODUCTS.fullmatch(operation.name):
+        if "weight" in given:
+            return max(math.prod(given["weight"].shape[1:]), 1)
+        return max(int(tensors[-2].shape[-1]), 1)
+    source = tensors[0]
+    shrinking = source.numel() // min(tensor.numel() for tensor in results if tensor.numel())
+    if "kernel_size" in given:
+        return max(shrinking, math.prod(given["kernel_size"]))
+    if isinstance(given.get("dim"), int) and source.dim():
+        return max(shrinking, int(source.shape[given["dim"]]))
+    if _SUMS.search(operation.name):
+        return max(shrinking, 1)
+    # Attention, a recurrent layer or the like.
+    return max([1, *(size for tensor in tensors for size in tensor.shape[-2:])])
 
 
-def _has_twin(value: Any) -> bool:
-    plain = type(value) in (torch.Tensor, torch.nn.Parameter)
-    return plain and value.layout == torch.strided and not (value.is_quantized or value.is_nested)
-
-
-def _widened(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return value.to(_widened(value.dtype))
-    return _WIDE.get(value, value) if isinstance(value, torch.dtype) else value
-
-
-def _without_twins(eager: Eager) -> list[Answer]:
-    """Of two rough estimates, the one nearer to eager, so that neither can excuse a fault alone.
-
-    The cast model may be another function, and inputs moved by a last digit may cross a step.
-    """
-    cast = _rerun(eager, eager.new_model().double(), _widened)
-    model = eager.new_model()
-    for weight in model.parameters():
-        weight.data = _nudged(weight.data)
-    nudged = _rerun(eager, model, _nudged)
-    return [
-        {p: min(one[p], other[p], key=functools.partial(_distance, own[p])) for p in own}
-        for own, one, other in zip(eager.answers, cast, nudged, strict=True)
-    ]
-
-
-def _rerun(eager: Eager, model: torch.nn.Module, changed: Callable[[Any], Any]) -> list[Answer]:
-    def answer(call: Call) -> Answer:
-        args, kwargs = pytree.tree_map(changed, (call.args, dict(call.kwargs)))
-        return invoke(model, Call(args, kwargs, call.method))
-
-    values.seed()
-    return [answer(call) for call in eager.calls]
-
-
-def _nudged(value: Any) -> Any:
-    if not (isinstance(value, torch.Tensor) and value.dtype in _FLOATS):
-        return value
-    up = torch.rand(value.shape, generator=torch.Generator().manual_seed(values.SEED)) < 0.5
-    return value.nextafter(torch.where(up, value * 2, value / 2))
-
-
-def _distance(own: Any, other: Any) -> float:
-    if (tensor := numbers.as_tensor(own)) is None:
+def _drift(operation: Operation, terms: int) -> float:
+    """The relative error of adding up the first argument in sequence, or its squares."""
+    source, dims = operation.args[0], operation.given.get("dim")
+    if not (is_float(source) and source.is_floating_point()):
         return 0.0
-    expected = numbers.widen(tensor)
-    if (actual := numbers.counterpart(other, expected)) is None:
-        return math.inf
-    return float((actual - expected).double().nan_to_num(nan=0.0).norm())
+    dims = [dims] if isinstance(dims, int) else list(dims or ())
+    flat = source.movedim(dims, list(range(-len(dims), 0))).flatten().float()
+    rows = flat[: len(flat) // terms * terms].view(-1, terms)
+    errors = [0.0]
+    for summed in (rows, rows.square(), (rows - rows.mean(1, keepdim=True)).square()):
+        in_sequence = torch.from_numpy(numpy.cumsum(summed.numpy(), axis=1)[:, -1])
+        error = (in_sequence - summed.double().sum(1)).abs() / summed.abs().sum(1)
+        errors += error[error.isfinite()].tolist()
+    return max(errors)
+
+
+def _scale(operation: Operation, result: torch.Tensor) -> torch.Tensor:
+    """What the error of each element is proportional to."""
+    if operation.name == "gelu":
+        return operation.args[0].to(result.dtype)
+    if _NEAR_ONE.fullmatch(operation.name):
+        return result.abs().clamp(min=1)
+    if _BLENDING.search(operation.name):
+        return result.abs() + result.abs().nanmean()
+    return result

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness import Call, Case
-from harness.probe import channel, quantization
-from harness.probe.comparison.judge import Judge
+from harness.probe import channel, intermediates, quantization, values
+from harness.probe.comparison import Judge
 from harness.probe.trial import Programs, Trial
 
 # Takes a call, and gives its result and its flat inputs as the call left them.
@@ -97,15 +98,25 @@ class BaseFlow:
         if reason := self.cannot_run():
             channel.note(reason)
             return "lowered"
-        self.compare(trial, made)
+        self.compare(trial, programs, made, folder)
         return "passed"
 
-    def compare(self, trial: Trial, made: Any) -> Judge:
+    def compare(self, trial: Trial, programs: Programs, made: Any, folder: Path) -> Judge:
         channel.enter("load")
         program = self.load(made, trial.case)
-        judge = trial.judge(self.precision(trial.case))
-        for index in range(len(trial.reference.calls)):
-            judge.check(index, program, stage="run" if index else self.first_call_stage)
+        judge = trial.judge(self.precision(trial.case), programs)
+        for index, call in enumerate(trial.reference.calls):
+            channel.enter("run" if index else self.first_call_stage)
+            channel.tell(last_call=index)
+            result, inputs_after = program(values.copy_call(call))
+            channel.enter("compare")
+            judge.check(call, result, inputs_after)
+
+        def build(tapped: Programs) -> Callee:
+            elsewhere = Path(tempfile.mkdtemp(dir=folder))
+            return self.load(self.make(tapped, trial.case, elsewhere), trial.case)
+
+        intermediates.look_inside(judge, programs, build)
         judge.finish()
         return judge
 

@@ -10,7 +10,7 @@ import torch
 
 from harness import Case
 from harness.probe import channel, graphs, old_files
-from harness.probe.comparison.judge import Judge
+from harness.probe.comparison import Judge
 from harness.probe.failures import CaseError
 from harness.probe.flows.base import BaseFlow, Callee
 from harness.probe.runtime import LoadedProgram, MethodLayout, register_quantized_kernels
@@ -80,11 +80,10 @@ class Flow(BaseFlow):
     def load(self, made: Pte, case: Case) -> Callee:
         return LoadedProgram(*made)
 
-    def compare(self, trial: Trial, made: Pte) -> Judge:
-        judge = super().compare(trial, made)
+    def compare(self, trial: Trial, programs: Programs, made: Pte, folder: Path) -> Judge:
+        judge = super().compare(trial, programs, made, folder)
         if trial.keep_as and judge.could_fail:
-            calls, quantized = trial.reference.calls, trial.reference is not trial.eager
-            old_files.keep(*made, calls, judge.max_error, quantized, trial.keep_as)
+            old_files.keep(*made, judge, trial.keep_as)
         return judge
 
     def warm_up(self) -> None:

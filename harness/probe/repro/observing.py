@@ -14,9 +14,10 @@ import torch
 from torch.utils import _pytree as pytree
 
 from harness import Call, Case
-from harness.probe import channel, compat, graphs, loading, values
-from harness.probe.comparison.judge import Judge
-from harness.probe.comparison.standard import Finding, Output, Standard
+from harness.probe import channel, compat, graphs, loading
+from harness.probe.comparison import Difference, Judge
+from harness.probe.comparison.judge import FAILED_CHECK, RUINED
+from harness.probe.failures import Mismatch
 from harness.probe.flows import BaseFlow, Flow
 from harness.probe.repro import artifacts
 from harness.probe.repro.recipe import RecipeWriter
@@ -53,10 +54,12 @@ def observe(flow: BaseFlow, trial: Trial, folder: Path) -> None:
         channel.tell(recipe=_recipe(flow, trial.case))
     except Unspellable as error:
         channel.tell(refusal=f"the flow {flow.name} cannot be written as a script: {error}")
-    judge = trial.judge
+    judges: list[Judge] = []
 
     def watched_lower(programs: Programs, case: Case) -> Any:
         assert isinstance(flow, Flow)
+        # A later program has taps, and is not the user's.
+        del vars(flow)["lower"]
         with artifacts.partitioners_reasons() as reasons:
             edge = type(flow).lower(flow, programs, case)
         lowered = {name: edge.exported_program(name) for name in programs}
@@ -65,8 +68,9 @@ def observe(flow: BaseFlow, trial: Trial, folder: Path) -> None:
         channel.tell(mutated={name: MethodLayout.of(p).mutated for name, p in lowered.items()})
         return edge
 
-    def watched_judge(precision: str | None) -> Judge:
-        return _ReportingJudge(judge(precision)._standard)
+    def watched_judge(precision: str | None, programs: Programs) -> Judge:
+        judges.append(Trial.judge(trial, precision, programs))
+        return judges[0]
 
     vars(flow)["lower"], vars(trial)["judge"] = watched_lower, watched_judge
     programs = flow.export(trial)
@@ -77,7 +81,12 @@ def observe(flow: BaseFlow, trial: Trial, folder: Path) -> None:
     )
     if programs:
         artifacts.write_graphs(folder / "exported.txt", programs)
-    flow.execute(trial, programs, folder)
+    try:
+        flow.execute(trial, programs, folder)
+    except Mismatch:
+        if judges and judges[0].differences:
+            _tell_comparison(judges[0].differences[0])
+        raise
 
 
 def _recipe(flow: BaseFlow, case: Case) -> dict[str, Any]:
@@ -158,36 +167,19 @@ def _derivation(call: Call, example: Call) -> list[str | None]:
     return sources
 
 
-class _ReportingJudge(Judge):
-    """Tells which call is being made, and the tolerance of an output that misses it."""
-
-    def __init__(self, standard: Standard) -> None:
-        super().__init__(standard)
-        examine = standard.examine
-
-        def watched(output: Output) -> Finding:
-            finding = examine(output)
-            if finding.wrong.any():
-                only_order = standard.origin(output.call, output.path).only_order
-                channel.tell(comparison=_comparison(finding) | {"in_any_order": only_order})
-            return finding
-
-        vars(standard)["examine"] = watched
-
-    def check(self, index: int, program: Any, stage: str = "run") -> None:
-        channel.tell(last_call=index)
-        super().check(index, program, stage)
-
-
-def _comparison(finding: Finding) -> dict[str, Any]:
-    """What is allowed is linear in the expected magnitude, so two elements give its line."""
-    usable = finding.counted & finding.expected.isfinite()
-    sizes, allowed = values.dense(finding.expected)[usable].abs(), finding.allowed[usable]
-    rtol = atol = 0.0
-    if sizes.numel():
-        low, high = sizes.argmin(), sizes.argmax()
-        if sizes[high] > sizes[low]:
-            rtol = float((allowed[high] - allowed[low]) / (sizes[high] - sizes[low]))
-        atol = max(float(allowed[low] - rtol * sizes[low]), 0.0)
-    wrong = finding.wrong.flatten().nonzero().flatten()[:_MOST_POSITIONS].tolist()
-    return {"rtol": rtol, "atol": atol, "positions": [] if finding.counted.all() else wrong}
+def _tell_comparison(difference: Difference) -> None:
+    """A script has one tolerance, so it takes the widest, or only elements that miss theirs."""
+    channel.tell(last_call=difference.call, taps=difference.taps)
+    if difference.problem in (RUINED, FAILED_CHECK):
+        refusal = "the program computes what its model does; only the case's standard is missed"
+        channel.tell(recipe=None, refusal=refusal)
+    if (compared := difference.elements) is None:
+        return
+    allowed, error = compared.allowed.flatten(), compared.error.flatten()
+    in_any_order = compared.selection is not None and not compared.selection.ordered
+    atol, positions = float(allowed.max()), []
+    if not in_any_order and (compared.reasons or float(error.max()) < 2 * atol):
+        wrong = compared.wrong.flatten()
+        atol = float(allowed[(error / allowed).where(wrong, 0).argmax()])
+        positions = (wrong & (allowed <= atol)).nonzero().flatten()[:_MOST_POSITIONS].tolist()
+    channel.tell(comparison={"atol": atol, "positions": positions, "in_any_order": in_any_order})

@@ -38,10 +38,14 @@ class Nested(torch.nn.Module):
 
 
 class Shortcut(torch.nn.Module):
-    """Right at the example's size, and wrong at the largest."""
+    """Right at the example's size, and wrong at some others."""
+
+    def __init__(self, sizes):
+        super().__init__()
+        self.sizes = sizes
 
     def forward(self, x):
-        wrong = not torch.compiler.is_compiling() and x.shape[0] == 40
+        wrong = not torch.compiler.is_compiling() and x.shape[0] in self.sizes
         return x * (3 if wrong else 2)
 
 
@@ -74,7 +78,13 @@ def nested():
 @case(flows=["portable"])
 def wrong_at_the_maximum():
     rows = torch.export.Dim("rows", min=2, max=40)
-    return Case(Shortcut(), (torch.randn(5),), dynamic_shapes=({0: rows},))
+    return Case(Shortcut([40]), (torch.randn(5),), dynamic_shapes=({0: rows},))
+
+
+@case(flows=["portable"])
+def wrong_when_odd():
+    rows = torch.export.Dim("rows", min=8, max=32)
+    return Case(Shortcut(range(1, 32, 2)), (torch.randn(8),), dynamic_shapes=({0: rows},))
 
 
 @case(flows=["portable"])

@@ -8,25 +8,24 @@ from torch.nn import functional
 
 from harness import Case, Tolerance, case
 from harness.probe import values
-from harness.probe.flows import Flow
+from harness.probe.flows import BaseFlow
 
 
-class StandIn(Flow):
+class StandIn(BaseFlow):
     name = "stand-in"
     shares_export = False
 
     def precision(self, case):
         return case.options.get("precision")
 
-    def execute(self, trial, folder):
-        def program(call):
-            return trial.case.options["program"](*call.args), values.inputs_of(call)
+    def export(self, trial):
+        return {}
 
-        judge = trial.judge(self.precision(trial.case))
-        for index in range(len(trial.eager.calls)):
-            judge.check(index, program)
-        judge.finish()
-        return "passed"
+    def make(self, programs, case, folder):
+        return case.options["program"]
+
+    def load(self, made, case):
+        return lambda call: (made(*call.args), values.inputs_of(call))
 
 
 class Apply(torch.nn.Module):
@@ -119,8 +118,28 @@ def low_bits_cleared(x):
     return x + 1
 
 
+def by_expert(x, gain=1.0, order=lambda keys: keys.sort().indices):
+    """Every order of the ties gives one result."""
+    tokens = order((x > 0).float())
+    return torch.zeros_like(x).index_put((tokens,), x[tokens].sin() * gain)
+
+
+def boxes_and_scores(x, sign=1):
+    return torch.cat([x.sigmoid() * 6400, (x * 1e-3 * sign).sigmoid()]).half()
+
+
+def samples(x):
+    return (x.tanh() * 32767).to(torch.int16)
+
+
+def flat_mean(x):
+    return running_sum(x) / len(x)
+
+
 X = torch.randn(64)
 WEIGHTS = torch.randn(20, 64, 64) / 8
+LONG = torch.randn(16000)
+TIED_ROW = torch.ones(40)
 TAIL = torch.linspace(-3.5, -2, 32)
 TIED = torch.tensor([5.0, 1.0, 9.0, 5.0, 5.0, 0.0])
 MASK = (torch.arange(64) >= 16) * 1e4
@@ -154,6 +173,13 @@ pair("right_through_state", through_state, lambda x: through_state(x.double()).f
 pair("right_inference_mode", reshaped, lambda x: reshaped(x.double()).float(), X)
 pair("right_in_a_branch", in_a_branch(deep), lambda x: deep(x.double()).float(), X)
 
+pair("right_samples", lambda x: samples(x * 1.1), lambda x: samples(x.double() * 1.1), LONG)
+pair("right_flat_mean", torch.mean, flat_mean, torch.full((50176,), 0.485))
+
+pair("right_order_of_ties", by_expert, lambda x: by_expert(x, order=torch.argsort), X)
+pair("free_many_ties", lambda x: (x * 1.1).topk(9)[1], lambda x: torch.arange(9) * 4, TIED_ROW)
+pair("free_normal", torch.randn_like, torch.randn_like, LONG)
+pair("free_rare", lambda x: torch.bernoulli(x * 0 + 0.01), lambda x: (x > 2.3).float(), LONG)
 pair("free_random", lambda x: x + torch.rand(64), lambda x: x + torch.rand(64), X)
 pair("free_coin", lambda x: torch.rand(64) < 0.99, lambda x: torch.rand(64) < 0.5, X)
 pair("free_python", lambda x: x + random.random(), lambda x: x + 2, X)
@@ -162,6 +188,13 @@ pair("free_ties", lambda x: x.topk(3), ties_swapped, TIED)
 pair("free_order", lambda x: x.topk(5, sorted=False)[0], lambda x: x.topk(5)[0][[3, 0, 4, 1, 2]], X)
 pair("free_duplicates", scattered, lambda x: with_element(scattered(x), 0, x[0]), X)
 
+pair("wrong_after_ties", by_expert, lambda x: by_expert(x, 1.001), X)
+pair("wrong_under_dither", lambda x: x + 1e-5 * torch.rand(64), lambda x: x * 1.01, X)
+pair("wrong_small_channel", boxes_and_scores, lambda x: boxes_and_scores(x, -9), X)
+pair("wrong_large_input", lambda x: x / 255, lambda x: x / 240, (X * 255).bfloat16())
+pair("wrong_samples", samples, lambda x: samples(x * 1.001), LONG)
+pair("wrong_count", lambda x: x + (x * 0 + 1).sum() % 8, lambda x: x + 1e-4, X)
+pair("wrong_twice", lambda x: (x + 1, x + 2, x + 3), lambda x: (x, x + 2, x), X, then=[(-X,)])
 pair("wrong_gelu", tanh_gelu, functional.gelu, TAIL)
 pair("wrong_gelu_wide", tanh_gelu, functional.gelu, X * 3)
 pair("wrong_gelu_tiny", lambda x: tanh_gelu(x) * 1e-9, lambda x: functional.gelu(x) * 1e-9, TAIL)
@@ -233,6 +266,7 @@ pair("structure_short", lambda x: (x, x), lambda x: (x,), X)
 pair("structure_keys", lambda x: {"a": x}, lambda x: {"b": x}, X)
 pair("structure_none", lambda x: (x, None), lambda x: (x, x), X)
 
+pair("vacuous_noise", lambda x: (x + 1e9) - 1e9 + x, lambda x: x + 1, X)
 pair("vacuous_zeros", lambda x: x * 0, torch.zeros_like, X)
 pair("vacuous_nan", lambda x: x * torch.nan, lambda x: x * torch.nan, X)
 pair("vacuous_empty", lambda x: x[:0], lambda x: x[:0], X)

@@ -1,0 +1,180 @@
+"""Makes a flow's program again with taps, and judges what they show."""
+
+from __future__ import annotations
+
+import faulthandler
+import multiprocessing
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from torch.fx import Node
+
+from harness import Call
+from harness.probe import channel, values
+from harness.probe.comparison import Difference, Eager, Judge
+from harness.probe.comparison.judge import FAILED_CHECK
+from harness.probe.intermediates import blind_spots, taps
+
+# More values than this are not tapped at once.
+_MOST_ELEMENTS = 2**23
+# For one program with taps. It leaves the cell time to give its own verdict.
+_MOST_SECONDS = 180
+
+# From exported programs by method to a function that takes a call, as a flow's `load` gives.
+Build = Callable[[dict[str, Any]], Callable[[Call], tuple[Any, list[Any]]]]
+
+
+def look_inside(judge: Judge, programs: dict[str, Any], build: Build) -> None:
+    """After the last call: judge what the outputs hide, and tell where a wrong result begins."""
+    inspectors = {name: Inspector(name, p, judge, build) for name, p in programs.items()}
+    for inspector in inspectors.values():
+        if not judge.differences:
+            inspector.judge_blind_spots()
+    if judge.differences and judge.differences[0].problem != FAILED_CHECK:
+        call = judge.differences[0].call
+        if found := inspectors.get(judge.eager.calls[call].method):
+            channel.tell(diverges_at=found.first_divergence(call))
+
+
+class CannotTap(Exception):
+    """The program with taps does not get as far as a result."""
+
+
+@dataclass(frozen=True)
+class Inspector:
+    """Looks into one method of a program that `judge` has judged."""
+
+    method: str
+    exported: Any
+    judge: Judge
+    build: Build
+
+    @cached_property
+    def program(self) -> Any:
+        return taps.functional(self.exported)
+
+    def judge_blind_spots(self) -> None:
+        judge = self.judge
+        example = next(call for call in judge.eager.calls if call.method == self.method)
+        try:
+            # Most programs hide nothing, and then need not be made functional.
+            nodes = blind_spots.find(self.exported, example, judge)
+            if nodes and self.program is not self.exported:
+                nodes = blind_spots.find(self.program, example, judge)
+        except Exception as error:
+            channel.note(f"what the outputs hide could not be found ({type(error).__name__})")
+            return
+        if not nodes:
+            return
+        hidden = f"the outputs hardly depend on {taps.operator_behind(nodes[0])} `{nodes[0].name}`"
+        try:
+            judge.differences += self.differences(nodes, len(judge.eager.calls) - 1)
+        except CannotTap as error:
+            judge.unseen = f"{hidden}, and a program that returns it {error}"
+        else:
+            channel.note(f"{hidden}, so intermediate values were compared too ({len(nodes)})")
+
+    def differences(self, nodes: Sequence[Node], last_call: int) -> list[Difference]:
+        """What is wrong with these values in the calls up to `last_call`, each named `<node>`.
+
+        It is found in a fork, since the program with taps may crash where the user's own does not.
+        """
+        context = multiprocessing.get_context("fork")
+        reader, writer = context.Pipe(duplex=False)
+        fork = context.Process(target=self._report, args=(nodes, last_call, writer))
+        fork.start()
+        writer.close()
+        try:
+            found = reader.recv() if reader.poll(_MOST_SECONDS) else "takes too long"
+        except EOFError:
+            found = "crashes"
+        finally:
+            fork.kill()
+            fork.join()
+            reader.close()
+        if isinstance(found, str):
+            raise CannotTap(found)
+        return list(found)
+
+    def first_divergence(self, call: int) -> str:
+        """The first operator whose result is wrong by that call. Empty if it cannot be told."""
+        names = set(map(taps.operator_behind, taps.tappable(self.exported)))
+        if len(names) == 1:
+            return names.pop()
+        try:
+            nodes, first = taps.tappable(self.program), None
+        except Exception:
+            # The result is wrong all the same.
+            return ""
+        if sum(map(taps.elements, nodes)) <= _MOST_ELEMENTS:
+            first = self._first_wrong(nodes, call)
+        first = first or self._bisect(nodes, call)
+        return taps.operator_behind(first) if first else ""
+
+    def _bisect(self, nodes: list[Node], call: int) -> Node | None:
+        """Taps one cut through the graph at a time, which leaves the fusions before it whole."""
+        first, low, high = None, 0, len(nodes)
+        while low < high:
+            middle = (low + high) // 2
+            cut = [node for node in nodes[: middle + 1] if _is_read_after(node, nodes[middle])]
+            if wrong := self._first_wrong(cut, call):
+                first, high = wrong, nodes.index(wrong)
+            else:
+                low = middle + 1
+        return first
+
+    def _first_wrong(self, nodes: list[Node], call: int) -> Node | None:
+        try:
+            found = self.differences(nodes, call)
+        except CannotTap:
+            return None
+        # A later call may only repeat what an earlier one left in the state.
+        wrong = {d.output for d in found if d.call == found[0].call}
+        return next((node for node in nodes if f"<{node.name}>" in wrong), None)
+
+    def _report(self, nodes: Sequence[Node], last_call: int, writer: Any) -> None:
+        # The cell's log is about the user's own program.
+        faulthandler.disable()
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        try:
+            # A connection's own pickler would share tensors with a process that is about to end.
+            writer.send_bytes(pickle.dumps(self._judge_taps(nodes, last_call)))
+        except Exception as error:
+            writer.send(f"raises {type(error).__name__}")
+
+    def _judge_taps(self, nodes: Sequence[Node], last_call: int) -> list[Difference]:
+        names = [f"<{node.name}>" for node in nodes]
+        tapped = tuple(node.name for node in nodes)
+        program = taps.with_taps(self.program, tapped)
+        untouched = values.copy_model(program.module())
+
+        def named(result: Sequence[Any]) -> dict[str, Any]:
+            return dict(zip(names, result, strict=True))
+
+        def new_model() -> Any:
+            model = values.copy_model(untouched)
+            model.register_forward_hook(lambda _model, _inputs, result: named(result))
+            return model
+
+        judge = Judge(
+            Eager(new_model), precision=self.judge.precision, quantized=self.judge.quantized
+        )
+        run, found = self.build({self.method: program}), []
+        for index, call in enumerate(self.judge.eager.calls[: last_call + 1]):
+            if call.method == self.method:
+                result, _ = run(values.copy_call(call))
+                found += [
+                    replace(difference, call=index, taps=tapped)
+                    for difference in judge.check(replace(call, method="forward"), named(result))
+                    if difference.output in names
+                ]
+        return found
+
+
+def _is_read_after(node: Node, position: Node) -> bool:
+    return node is position or any(user > position for user in node.users)
