@@ -1,0 +1,1 @@
+"""Bugs planted in exported graphs and run on XNNPACK, to measure what the comparison catches."""
