@@ -14,6 +14,7 @@ from harness.probe import channel, graphs, values
 from harness.probe.comparison import numbers, spread
 from harness.probe.comparison.accuracy import DEFAULT_MIN_SQNR, Accuracy, lowest_sqnr
 from harness.probe.comparison.eager import Answer, Eager, answer_of, input_paths
+from harness.probe.comparison.operators import is_float
 from harness.probe.comparison.reruns import Reruns
 from harness.probe.comparison.spread import Compared
 from harness.probe.failures import Mismatch
@@ -22,6 +23,7 @@ from harness.probe.failures import Mismatch
 RULES = 1
 RUINED = "ruined by quantization"
 FAILED_CHECK = "failed the case's check"
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -86,23 +88,34 @@ class Judge:
         `call` has the inputs as they were before. `inputs_after` has them flat, as the program left
         them; without it, they count as unchanged.
         """
-        index, known = self._calls, len(self.differences)
+        index = self._calls
         expected = self.eager.answer(index, call)
+        original = self._float_model.answer(index, call) if self._float_model else {}
         self._calls += 1
+        channel.tell(calls=self._calls)
         actual = answer_of(call, result, inputs_after or ())
         given = input_paths(values.inputs_of(call))
-        for path in expected | actual:
-            if path in given or (path in expected and path in actual):
-                # An input that only one side changed is, on the other, as it was given.
-                sides = (answer.get(path, given.get(path)) for answer in (actual, expected))
-                self._compare(index, path, *sides)
-            else:
-                details = "it is missing" if path in expected else "eager has no such output"
-                self.differences.append(Difference(index, path, "wrong structure", details))
-        channel.tell(calls=self._calls)
-        if len(self.differences) == known:
-            self._check_quality(index, call, actual)
-        return self.differences[known:]
+        paths, found, comparable = list(expected | actual), [], []
+        for path in paths:
+            # An input that only one side changed is, on the other, as it was given.
+            sides = [answer.get(path, given.get(path, _ABSENT)) for answer in (actual, expected)]
+            if problem := _unlike(*sides):
+                found.append(Difference(index, path, *problem))
+            elif numbers.as_tensor(sides[0]) is not None:
+                comparable.append(self._side_by_side(index, path, *map(numbers.as_tensor, sides)))
+        for compared in self._widened(comparable, self._reruns):
+            error = self._measure(compared, original.get(compared.path))
+            if compared.wrong.any():
+                found.append(
+                    Difference(index, compared.path, *_describe(compared), error, compared)
+                )
+        if self._check and not found:
+            results = map(_as_result, (actual, original or expected))
+            if not self._check(*results):
+                found.append(Difference(index, paths[0], FAILED_CHECK, "`check` returned false"))
+        found.sort(key=lambda difference: paths.index(difference.output))
+        self.differences += found
+        return found
 
     def finish(self) -> None:
         """Tell the host what was found. Raises Mismatch for the first difference."""
@@ -143,29 +156,18 @@ class Judge:
         """The most that a sound backend could move any float of any call."""
         reruns, widest = Reruns(self.eager, self.precision, self.quantized), 0.0
         for index, answer in enumerate(self.eager.answers):
-            for path, value in answer.items():
-                if isinstance(value, torch.Tensor) and value.is_floating_point():
-                    compared = self._side_by_side(index, path, value, value)
-                    if not self._tolerance:
-                        compared = spread.widened(compared, reruns, fully=True)
-                    widest = max(widest, numbers.largest_finite(compared.allowed))
+            floats = [self._side_by_side(index, p, v, v) for p, v in answer.items() if is_float(v)]
+            for compared in self._widened(floats, reruns, fully=True):
+                widest = max(widest, numbers.largest_finite(compared.allowed))
         return widest
 
-    def _compare(self, index: int, path: str, actual: Any, expected: Any) -> None:
-        if problem := _unlike(actual, expected):
-            self.differences.append(Difference(index, path, *problem))
-            return
-        actual, expected = numbers.as_tensor(actual), numbers.as_tensor(expected)
-        if expected is None:
-            return
-        compared = self._side_by_side(index, path, actual, expected)
-        is_fixed = self._tolerance and compared.expected.is_floating_point()
-        if compared.wrong.any() and not is_fixed:
-            compared = spread.widened(compared, self._reruns)
-        accuracy = self._measure(compared)
-        if compared.wrong.any():
-            found = Difference(index, path, *_describe(compared), accuracy.max_error, compared)
-            self.differences.append(found)
+    def _widened(
+        self, outputs: list[Compared], reruns: Reruns, fully: bool = False
+    ) -> list[Compared]:
+        """The case's own tolerance is the last word on floats."""
+        fixed = [c for c in outputs if self._tolerance and c.expected.is_floating_point()]
+        rest = [c for c in outputs if not (self._tolerance and c.expected.is_floating_point())]
+        return fixed + spread.widened(rest, reruns, fully)
 
     def _side_by_side(self, index: int, path: str, actual: Any, expected: Any) -> Compared:
         wide = numbers.widen(expected)
@@ -175,7 +177,8 @@ class Judge:
             allowed = spread.last_digits(wide, expected.dtype, self.precision)
         return Compared(index, path, numbers.widen(actual), wide, allowed)
 
-    def _measure(self, compared: Compared) -> Accuracy:
+    def _measure(self, compared: Compared, unquantized: Any) -> float:
+        """Add an output to the cell's metrics and notes, and give its largest error."""
         reasons = sorted(compared.reasons)
         if reasons:
             self._notes.append(f"output {compared.path} allows for {' and '.join(reasons)}")
@@ -188,20 +191,11 @@ class Judge:
         accuracy = Accuracy()
         accuracy.add(compared.actual[counted], compared.expected[counted])
         self._against_eager.append(accuracy)
-        if self._float_model and not reasons:
-            call = self.eager.calls[compared.call]
-            value = self._float_model.answer(compared.call, call).get(compared.path)
-            if (original := numbers.counterpart(value, compared.expected)) is not None:
-                self._against_float[call.method, compared.path].add(compared.actual, original)
-        return accuracy
-
-    def _check_quality(self, index: int, call: Call, actual: Answer) -> None:
-        if self._check is None:
-            return
-        original = (self._float_model or self.eager).answer(index, call)
-        if not self._check(_as_result(actual), _as_result(original)):
-            path = next(iter(actual))
-            self.differences.append(Difference(index, path, FAILED_CHECK, "`check` returned false"))
+        original = numbers.counterpart(unquantized, compared.expected)
+        if original is not None and not reasons:
+            method = self.eager.calls[compared.call].method
+            self._against_float[method, compared.path].add(compared.actual, original)
+        return accuracy.max_error
 
     def _check_sqnr(self) -> None:
         if self._check and self._min_sqnr is None:
@@ -225,7 +219,7 @@ class Judge:
 
     def _tell_operators(self, first: Difference) -> None:
         reruns = Reruns(self.eager, self.precision, self.quantized)
-        origin = reruns.plain(first.call).origins.get(first.output)
+        origin = reruns.origins(first.call).get(first.output)
         if origin and origin.operators:
             channel.tell(operator=graphs.few_operators(origin.operators))
 
@@ -243,6 +237,11 @@ def _is_discrete(value: Any) -> bool:
 
 def _unlike(actual: Any, expected: Any) -> tuple[str, str] | None:
     """Why the two cannot be compared element by element, if so."""
+    if actual is _ABSENT or expected is _ABSENT:
+        return (
+            "wrong structure",
+            "it is missing" if actual is _ABSENT else "eager has no such output",
+        )
     kinds = [kind for kind in (torch.Tensor, (int, float)) if isinstance(expected, kind)]
     alike = isinstance(actual, kinds[0]) if kinds else type(actual) is type(expected)
     if not alike or (isinstance(expected, str) and actual != expected):

@@ -28,6 +28,8 @@ _NARROW_EPSILONS = 0.8
 _WIDE_EPSILONS = 2.5
 # What a sum in sequence adds to that, for each root of its number of terms.
 _SUM_EPSILONS = 0.5
+# The most that an input or a weight is moved, where the operators cannot be.
+_UNSEEN_EPSILONS = 8
 # The most that a value is moved before it is quantized, in quantization steps.
 _QUANTIZATION_STEPS = 1.5
 # From this many terms, the errors of a sum may all lean one way.
@@ -117,6 +119,14 @@ def move(operation: Operation, result: Any, size: float, noise: Noise) -> None:
             if not new.sum().isfinite():
                 new = new.where(new.isfinite() & own.isfinite(), own)
             own.copy_(new)
+
+
+def nudged(value: Any, noise: Noise, precision: torch.dtype | None) -> Any:
+    """Moved by as much as the rounding of a few layers, for where no operator can be seen."""
+    if not is_float(value):
+        return value
+    size = _UNSEEN_EPSILONS * max(_epsilon(value.dtype), _epsilon(precision or value.dtype))
+    return (value.detach() * (1 + size * noise.like(value))).to(value.dtype)
 
 
 def narrowed(value: Any, precision: torch.dtype) -> Any:

@@ -10,7 +10,9 @@ import torch
 
 from harness import Tolerance
 from harness.probe.comparison import numbers, unspecified
-from harness.probe.comparison.reruns import Reruns
+from harness.probe.comparison.eager import Answer
+from harness.probe.comparison.origins import Origin
+from harness.probe.comparison.reruns import Rerun, Reruns
 
 # An element may be this many times as far from eager as it is in the farthest varied run.
 _MARGIN = 1.5
@@ -70,56 +72,76 @@ def chosen(expected: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
     return tolerance.atol + tolerance.rtol * _magnitude(expected)
 
 
-def widened(compared: Compared, reruns: Reruns, fully: bool = False) -> Compared:
-    """Allow what the varied runs show, until nothing is wrong or, if `fully`, to the last run.
+def widened(outputs: list[Compared], reruns: Reruns, fully: bool = False) -> list[Compared]:
+    """The outputs of one call, each allowed what the varied runs show.
 
-    What is allowed only grows, so stopping early changes no verdict.
+    The runs stop once nothing is wrong, unless `fully`. What is allowed only grows, so that
+    changes no verdict.
     """
-    ever_finite = compared.expected.isfinite()
-    ever_lost = torch.zeros_like(ever_finite)
-    for rerun in reruns.varied(compared.call):
-        other = numbers.counterpart(rerun.answer.get(compared.path), compared.expected)
-        if other is None:
-            continue
-        if rerun.selected and not compared.selection:
-            compared = _as_selection(compared, reruns)
+    spreads = [_Spread(compared) for compared in outputs]
+    open_ = [spread for spread in spreads if fully or spread.compared.wrong.any()]
+    if not open_:
+        return outputs
+    call, origins = outputs[0].call, None
+    for rerun in reruns.varied(call):
+        if rerun.selected and origins is None:
+            origins = reruns.origins(call)
+            for spread in open_:
+                spread.select(origins.get(spread.compared.path, Origin()).selection)
+        for spread in open_:
+            spread.include(rerun)
+        open_ = [spread for spread in open_ if fully or spread.compared.wrong.any()]
+        if not open_:
+            break
+    again = reruns.repeated(call) if open_ else {}
+    for spread in open_:
+        spread.free_if_unrepeatable(again)
+    return [spread.compared for spread in spreads]
+
+
+class _Spread:
+    """What the runs so far allow one output."""
+
+    def __init__(self, compared: Compared) -> None:
+        self.compared = compared
+        self._ever_finite: torch.Tensor | bool = False
+        self._ever_nan: torch.Tensor | bool = False
+
+    def select(self, selection: unspecified.Selection | None) -> None:
+        if selection:
+            reason = unspecified.TIES if selection.ordered else unspecified.UNORDERED
+            self.compared = replace(self.compared, selection=selection, reasons=frozenset([reason]))
+
+    def include(self, rerun: Rerun) -> None:
+        compared = self.compared
+        if (other := self._in(rerun.answer)) is None:
+            return
         apart = compared.distance_to(other).nan_to_num(posinf=0.0)
         allowed = torch.maximum(compared.allowed, _MARGIN * apart)
         reasons = rerun.reasons - {unspecified.UNINITIALIZED}
         if rerun.reasons & {unspecified.UNINITIALIZED, unspecified.RANDOM}:
             # NaN stands for junk, and comes of a draw that was stretched out of its range.
-            ever_finite, ever_lost = ever_finite | other.isfinite(), ever_lost | other.isnan()
-            if (anything := ever_finite & ever_lost).any():
+            self._ever_finite |= other.isfinite() | compared.expected.isfinite()
+            self._ever_nan |= other.isnan()
+            anything = torch.logical_and(self._ever_finite, self._ever_nan)
+            if anything.any():
                 allowed, reasons = allowed.where(~anything, math.inf), rerun.reasons
-        compared = replace(compared, allowed=allowed, reasons=compared.reasons | reasons)
-        if not (fully or compared.wrong.any()):
-            return compared
-    return _unless_unrepeatable(compared, reruns)
+        self.compared = replace(compared, allowed=allowed, reasons=compared.reasons | reasons)
 
+    def free_if_unrepeatable(self, again: Answer) -> None:
+        """Randomness that no operator shows, such as Python's own, has no known bounds."""
+        compared = self.compared
+        if (other := self._in(again)) is None:
+            return
+        apart = compared.distance_to(other).where(compared.allowed.isfinite(), 0)
+        # A library that sums in another order each time is not random.
+        if numbers.largest_finite(apart) > 1e-3 * numbers.largest_finite(_magnitude(other)):
+            finite = torch.full_like(compared.allowed, torch.finfo(torch.float64).max)
+            reasons = frozenset([unspecified.RANDOM])
+            self.compared = replace(compared, allowed=finite, reasons=reasons)
 
-def _as_selection(compared: Compared, reruns: Reruns) -> Compared:
-    origin = reruns.plain(compared.call).origins.get(compared.path)
-    if not (origin and origin.selection):
-        return compared
-    selection = origin.selection
-    allowed = compared.allowed if selection.ordered else compared.allowed * 0
-    reason = unspecified.TIES if selection.ordered else unspecified.UNORDERED
-    return replace(compared, selection=selection, allowed=allowed, reasons=frozenset([reason]))
-
-
-def _unless_unrepeatable(compared: Compared, reruns: Reruns) -> Compared:
-    """Randomness that no operator shows, such as Python's own, cannot be stretched or bounded."""
-    again = reruns.plain(compared.call).answer.get(compared.path)
-    other = numbers.counterpart(again, compared.expected)
-    if other is None or not compared.distance_to(other).nan_to_num(posinf=0.0).any():
-        return compared
-    # A library that sums in another order each time is not random.
-    scale = numbers.largest_finite(compared.expected.double().abs())
-    specified = compared.distance_to(other).where(compared.allowed.isfinite(), 0)
-    if numbers.largest_finite(specified) <= 1e-3 * scale:
-        return compared
-    finite = torch.full_like(compared.allowed, torch.finfo(torch.float64).max)
-    return replace(compared, allowed=finite, reasons=frozenset([unspecified.RANDOM]))
+    def _in(self, answer: Answer) -> torch.Tensor | None:
+        return numbers.counterpart(answer.get(self.compared.path), self.compared.expected)
 
 
 def _magnitude(tensor: torch.Tensor) -> torch.Tensor:

@@ -20,16 +20,15 @@ class Variation(Interceptor):
     def __init__(
         self,
         run: int,
-        call: int,
+        noise: rounding.Noise,
         sizes: NoiseSizes,
         precision: torch.dtype | None,
         quantized: bool,
     ) -> None:
         """All runs of a call share `sizes`, which the first of them fills."""
         super().__init__()
-        self._run, self._sizes = run, sizes
+        self._run, self._noise, self._sizes = run, noise, sizes
         self._precision, self._quantized = precision, quantized
-        self._noise = rounding.Noise(seed=1000 * call + run)
         self._place = 0
         # Why the call has no single answer, apart from rounding.
         self.reasons: set[str] = set()
