@@ -135,8 +135,15 @@ class Metrics(Record, frozen=True, kw_only=True):
     float_sqnr: float | None = None
     # How many calls were compared.
     calls: int | None = None
+    # The version of the comparison's rules that judged them.
+    rules: int = 0
     # The costs that the flow itself measures, by name.
     of_flow: dict[str, float] = {}
+
+    @property
+    def kept_signal(self) -> str:
+        """What quantization left, such as `SQNR 27 dB`. Empty for a float model."""
+        return "" if self.float_sqnr is None else f"SQNR {self.float_sqnr:.0f} dB"
 
 
 class CaseInfo(Record, frozen=True, kw_only=True):
@@ -176,7 +183,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     metrics: Metrics = Metrics()
     # Why it was skipped or only lowered, and what the comparison left out.
     notes: tuple[str, ...] = ()
-    # The comparison could not have failed: eager's outputs are all zero, NaN or empty.
+    # The comparison could not have failed, or not for some part of the model. A note says why.
     vacuous: bool = False
     # Versions of what the case's and the flow's requirements added to the stack.
     extra_versions: dict[str, str] = {}
@@ -197,6 +204,14 @@ class Outcome(Record, frozen=True, kw_only=True):
     @property
     def cell(self) -> tuple[str, str]:
         return self.case, self.flow
+
+    def same_series(self, other: "Outcome") -> bool:
+        """Whether a difference can be the stacks' doing, and not the case's or the comparison's."""
+        both_ran = {self.stage, other.stage} <= {Stage.RUN, Stage.COMPARE}
+        rejudged = both_ran and self.metrics.rules != other.metrics.rules
+        if rejudged and (self.failure or other.failure):
+            return False
+        return self.info.same_series(other.info)
 
     @property
     def state(self) -> str:

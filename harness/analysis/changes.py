@@ -66,7 +66,7 @@ def reading(outcome: Outcome) -> Reading:
 def change(
     before: Outcome, after: Outcome, thresholds: Thresholds = DEFAULT_THRESHOLDS
 ) -> Change | None:
-    if not before.info.same_series(after.info):
+    if not before.same_series(after):
         return None
     match reading(before), reading(after):
         case (Reading.NOTHING, _) | (_, Reading.NOTHING):
@@ -82,7 +82,9 @@ def change(
 
 
 def got_past(success: Outcome, stage: Stage) -> bool:
-    """A program that was only lowered says nothing about loading or running it."""
+    """A program that was only lowered says nothing of running it, and a vacuous pass nothing."""
+    if success.vacuous:
+        return False
     return success.status == Status.PASSED or PROGRESS[stage] <= PROGRESS[Stage.SERIALIZE]
 
 

@@ -54,8 +54,8 @@ class Episode:
     @property
     def began_unseen(self) -> bool:
         """Whether it may be older: this version of the case has no earlier evidence."""
-        info = self.spans[0].verdict.outcome.info
-        return not (self.before and self.before.verdict.outcome.info.same_series(info))
+        first = self.spans[0].verdict.outcome
+        return not (self.before and self.before.verdict.outcome.same_series(first))
 
     @property
     def is_fixed(self) -> bool:
@@ -96,4 +96,4 @@ def episodes(track: Track) -> Iterator[Episode]:
 def _works_unedited(span: ResultSpan | None, failed: ResultSpan) -> bool:
     if span is None or not span.verdict.outcome.status.is_success:
         return False
-    return span.verdict.outcome.info.same_series(failed.verdict.outcome.info)
+    return span.verdict.outcome.same_series(failed.verdict.outcome)

@@ -82,11 +82,17 @@ def _growth(old: Metrics, new: Metrics, limits: Thresholds) -> Iterator[MetricRe
         if None not in (was, now) and now - was > max(limits.min_bytes, was * percent / 100):
             share = f" ({now / was - 1:+.0%})" if was else ""
             yield MetricRegression(metric, f"{label} grew from {was:,} to {now:,} bytes{share}")
+    for name in sorted(old.of_flow.keys() & new.of_flow.keys()):
+        before, after = old.of_flow[name], new.of_flow[name]
+        if after - before > abs(before) * limits.size_percent / 100:
+            yield MetricRegression(name, f"{name} grew from {before:,g} to {after:,g}")
 
 
 def _noise(
     old: Metrics, new: Metrics, limits: Thresholds, caveat: str
 ) -> Iterator[MetricRegression]:
+    if old.rules != new.rules:
+        return
     for metric, label, allowed in (
         ("sqnr", "SQNR", limits.sqnr_db),
         ("float_sqnr", "SQNR against float", limits.float_sqnr_db),

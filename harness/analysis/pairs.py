@@ -53,7 +53,7 @@ def compare_cell(
 
 def shows_less(before: Outcome, after: Outcome) -> bool:
     """Whether `after` is a success that did not test what `before` showed to work or to fail."""
-    if not (after.status.is_success and before.info.same_series(after.info)):
+    if not (after.status.is_success and before.same_series(after)):
         return False
     if before.failure:
         return change(before, after) is None
@@ -86,8 +86,8 @@ def _same_series(
 ) -> tuple[Verdict, Verdict] | None:
     """The verdicts of the newest version of the case that ran on both stacks."""
     for run in reversed(new):
-        if earlier := [other for other in old if other.info.same_series(run.info)]:
-            later = [other for other in new if other.info.same_series(run.info)]
+        if earlier := [other for other in old if other.same_series(run)]:
+            later = [other for other in new if other.same_series(run)]
             before, after = settle(earlier), settle(later)
             differ = change(before.outcome, after.outcome, thresholds)
             return _on_like_inputs(earlier, later) if differ else (before, after)

@@ -196,10 +196,7 @@ class Timeline:
         return any(
             (episode.track.cell, span.first) in self._confirmed_fixes
             # That an edited case passes shows no fix.
-            or (
-                span.verdict.confirmed
-                and span.verdict.outcome.info.same_series(episode.outcome.info)
-            )
+            or (span.verdict.confirmed and span.verdict.outcome.same_series(episode.outcome))
             for span in episode.passes_since()
         )
 

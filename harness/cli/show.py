@@ -111,8 +111,10 @@ def _stretches(verdicts: list[Verdict], edits: CaseEdits, merge: bool) -> Iterat
 def _result(verdict: Verdict) -> str:
     outcome = verdict.outcome
     parts = [outcome.state, fingerprint(outcome), verdict.flaky and "flaky"]
-    parts += [outcome.vacuous and "vacuous", outcome.reused_from and "reused"]
-    parts += [] if outcome.failure else outcome.notes[:1]
+    parts += [outcome.metrics.kept_signal, outcome.reused_from and "reused"]
+    # The note of a vacuous pass is its last, and starts with that word.
+    notes = outcome.notes[-1:] if outcome.vacuous else outcome.notes[:1]
+    parts += [] if outcome.failure else notes
     return "  ".join(part for part in parts if isinstance(part, str))
 
 

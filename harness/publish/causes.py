@@ -61,7 +61,7 @@ def _news(timeline: Timeline, history: FailureHistory, accepting: Accepting) -> 
         if episode.is_open and episode.track.cell in latest:
             change, onset = latest[episode.track.cell]
             # An edit starts a new series, of which the old change says nothing.
-            unedited = episode.outcome.info.same_series(change.after.info)
+            unedited = episode.outcome.same_series(change.after)
             if unedited and not accepting(episode.outcome, timeline.stacks[episode.last]):
                 standing.append(change)
                 confirmed |= onset.confirmed or any(s.verdict.confirmed for s in episode.spans)

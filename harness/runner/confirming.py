@@ -75,7 +75,7 @@ def _look_back(engine: Engine, run: StackResult) -> dict[Cell, list[Verdict]]:
         stored, stale = by_cell(engine.history.outcomes(stack)), []
         for cell in run.results.keys() & stored.keys():
             now = (result := run.results[cell]).outcome
-            same = [outcome for outcome in stored[cell] if outcome.info.same_series(now.info)]
+            same = [outcome for outcome in stored[cell] if outcome.same_series(now)]
             earlier[cell] += [settle(same)] if same else []
             is_new = cell in wanted and not (result.cached and result.confirmed)
             if is_new and _is_stale(earlier[cell][-1].outcome if same else None, now):
