@@ -43,7 +43,8 @@ _NEAR_ONE = re.compile(
     r"c?elu|softplus|mish|log_sigmoid_forward|_log_softmax|logsumexp|logaddexp2?|logit|lgamma"
 )
 # They compute positions or factors that are accurate relative to the whole result.
-_BLENDING = re.compile(r"upsample|grid_sampler|linspace|arange|_window|_fft_|linalg_|_solve")
+_SAMPLING = re.compile(r"upsample|grid_sampler")
+_BLENDING = re.compile(rf"{_SAMPLING.pattern}|linspace|arange|_window|_fft_|linalg_|_solve")
 
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 _WIDEST = dict.fromkeys([*_WIDER, torch.float32], torch.float64) | {
@@ -88,6 +89,9 @@ def size_of(operation: Operation, result: Any, precision: torch.dtype | None) ->
     summing = _SUM_EPSILONS * _epsilon(accumulator) * math.sqrt(terms - 1)
     if terms >= _LONG_SUM and _SUMS.search(operation.name) and accumulator == torch.float32:
         summing = max(summing, 2 * _drift(operation, terms))
+    if _SAMPLING.search(operation.name):
+        # A position in a long row has fewer digits left for its fraction.
+        summing = _epsilon(accumulator) * terms
     return math.hypot(epsilons * _epsilon(dtype), summing)
 
 
