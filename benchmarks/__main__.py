@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-_GROUPS = ("scale", "upstream", "core", "nightlies", "bisecting", "reproducing")
+_GROUPS = ("scale", "upstream", "core", "nightlies", "bisecting", "commits", "reproducing")
 
 
 def main() -> None:

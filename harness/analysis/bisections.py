@@ -107,6 +107,8 @@ class Bisection(Record, frozen=True, kw_only=True):
 
 
 def bisection_for(changes: Sequence[Change], bisections: Iterable[Bisection]) -> Bisection | None:
-    """The newest that explains one of the changes. One that names a package comes first."""
+    """The newest that explains one of the changes. One that tells more comes first."""
     found = (one for one in bisections if any(map(one.explains, changes)))
-    return max(found, key=lambda one: (bool(one.package), one.created), default=None)
+    return max(
+        found, key=lambda one: (bool(one.package), bool(one.commits), one.created), default=None
+    )

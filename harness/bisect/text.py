@@ -1,6 +1,5 @@
 """An answer as Markdown that reads well in a terminal, and can be pasted into an issue."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -147,7 +146,7 @@ def _commit(finding: LocatedChange, answer: CommitAnswer) -> Iterator[str]:
 
 def _named(answer: CommitAnswer, commit: Commit) -> str:
     """A title is code, so that it mentions nobody and links no issue of the wrong repository."""
-    url, title = answer.url(commit), textwrap.shorten(commit.title, _LONGEST_TITLE)
+    url, title = answer.url(commit), commit.title[:_LONGEST_TITLE]
     return f"{code_span(commit.sha[:10])} {code_span(title)}" + (f" ({url})" if url else "")
 
 

@@ -86,6 +86,7 @@ def _finding(change: Change, bisection: Bisection | None) -> LocatedChange:
     if bisection:
         finding.untested = dict.fromkeys(bisection.untested, "no verdict")
         finding.blame = Blame(bisection.package, bisection.undecided)
+        finding.commits = bisection.commits
     return finding
 
 

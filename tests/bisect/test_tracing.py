@@ -128,5 +128,5 @@ def test_a_native_change_gets_suspects_by_operator_and_backend(history, line):
     engine = CommitEngine(history, line, a=behave)
     (answer,) = engine.trace()
     assert (answer.verdict, answer.commit) == (CommitVerdict.NATIVE, None)
-    assert [s.title for s in answer.suspects] == [NATIVE[n][0] for n in (11, 5, 9)]
+    assert [s.title for s in answer.suspects] == [NATIVE[n][0] for n in (5, 11, 9)]
     assert "native code" in engine.text

@@ -4,6 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.analysis import Bisection, ChangeKind, fingerprint
+from harness.analysis.bisections import Commit, CommitAnswer, CommitVerdict
 from harness.cli import publish as cli
 from harness.errors import UsageError
 from harness.github import GitHubError
@@ -270,6 +271,11 @@ def test_text_from_a_stack_stays_text_and_fits(lab, padding):
         *factories.confirmed(*(failed(c, nasty, stacks[1], info=info, **trouble) for c in cases))
     )
     facts = {"kind": ChangeKind.REGRESSION, "before": stacks[0], "after": stacks[1]}
+    ends = {"first": nasty, "last": nasty, "count": 1, "carrier": nasty}
+    commit = Commit(nasty, f"Titled {nasty} (#5)", (nasty,))
+    facts["commits"] = CommitAnswer(
+        package="torch", verdict=CommitVerdict.COMMIT, commit=commit, suspects=(commit,), **ends
+    )
     lab.history.add_bisection(
         Bisection(
             id="b", created=factories.now(), case=cases[0], flow=nasty, package="torch", **facts
@@ -281,6 +287,7 @@ def test_text_from_a_stack_stays_text_and_fits(lab, padding):
     )
     assert lab.publish() == ["closed"]
     (issue,) = lab.issues
+    assert "Titled" in issue["body"]
     assert not set("@#\n") & set(issue["title"])
     for text in (issue["body"], *issue["comments"]):
         tokens = [t for block in MarkdownIt().parse(text) for t in block.children or [block]]

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 from urllib.parse import unquote, urlsplit
 
 from harness.analysis import Bisection, ChangeKind
+from harness.analysis.bisections import Commit, CommitAnswer, CommitVerdict
 from harness.history import History
 from harness.project import Project
 from harness.records import Failure, Lane, Metrics, PlannedJob, Run, Stage, Status
@@ -108,6 +109,14 @@ def eventful():
         before=OLD,
         after=NEW,
         package="torchao",
+        commits=CommitAnswer(
+            package="torchao",
+            verdict=CommitVerdict.COMMIT,
+            first="a" * 40,
+            last="b" * 40,
+            count=1,
+            commit=Commit("b" * 40, "Fold <b>scales</b> (#7)", ("torchao/fold.py",)),
+        ),
     )
 
 

@@ -92,6 +92,7 @@ def test_the_widest_regression_comes_first_with_all_that_is_needed_to_act(site):
     assert "Last good 1.5.1 → first bad 1.6.0" in card
     assert "torch 2.14.0 → 2.15.0" in card
     assert "Bisect torchao" in card
+    assert "Commit bbbbbbbbbb Fold <b>scales</b> (#7)" in card
     assert "harness run cases/models.py --flow xnnpack -k 'conv[a]' --stack 1.5.1" in card
     assert "https://github.com/pytorch/pytorch/compare/v2.14.0...v2.15.0" in page.links
 

@@ -1,11 +1,12 @@
 """How well a commit fits what is known of a change. Pure. It orders commits, and proves nothing."""
 
+import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from harness.analysis import Change
+from harness.analysis import Change, ChangeKind
 from harness.records import Outcome
 from harness.stacks.git import LoggedCommit
 from harness.stacks.layouts import is_native, is_shipped
@@ -16,7 +17,7 @@ _FLOW_BACKENDS = {"tosa": "arm", "ethos": "arm"}
 # Parts of operators' names that say nothing about which operator it is.
 _FILLER = {"aten", "default", "tensor", "scalar", "out", "copy", "kernel", "vec", "op", "getitem"}
 # Points for each kind of evidence.
-_NAMED_FILE, _OPERATOR_FILE, _OPERATOR_TITLE, _OWN_BACKEND = 4, 4, 3, 2
+_NAMED_FILE, _OPERATOR_FILE, _OWN_BACKEND = 4, 4, 2
 _SWEEPING = 20
 
 
@@ -30,24 +31,38 @@ class Clues:
     file_names: frozenset[str]
     # The folder under backends/, or "" if nothing was delegated.
     backend: str
+    # Words to look for in titles -> their points. The fewer titles have one, the more it tells.
+    title_words: dict[str, float]
 
     @classmethod
-    def of(cls, change: Change) -> "Clues":
+    def of(cls, change: Change, titles: Sequence[str]) -> "Clues":
         sides = change.before, change.after
         failures = [side.failure for side in sides if side.failure]
         text = "\n".join(f"{f.message}\n{f.log}\n{f.traceback}" for f in failures)
         named = [name for f in failures for name in (f.diverges_at, *f.operator.split("+")) if name]
-        operators = filter(None, map(_stem, named or _operators(sides)))
+        operators = frozenset(filter(None, map(_stem, named or _operators(sides))))
         flow = re.split(r"[-_]", change.after.flow)[0]
         all_portable = all(s.metrics.undelegated and not s.metrics.delegated for s in sides)
         backend = "" if all_portable or flow == "portable" else _FLOW_BACKENDS.get(flow, flow)
-        return cls(frozenset(operators), frozenset(_FILE_NAME.findall(text)), backend)
+        words = {*operators, *_words(change.after.case).split("_")}
+        words.update(re.findall(r"\d+$", change.after.info.issue))
+        words.update(["fix"] if change.kind is ChangeKind.FIX else [])
+        spelled = [f"_{_words(title)}_" for title in titles]
+        counts = {word: sum(f"_{word}_" in title for title in spelled) for word in words}
+        points = {
+            word: math.log2(len(titles) / count) / 2
+            for word, count in counts.items()
+            if count and not flow.startswith(word)
+        }
+        return cls(operators, frozenset(_FILE_NAME.findall(text)), backend, points)
 
     def score(self, title: str, files: Collection[str]) -> float:
         """Of a commit with these files. Many files dilute what one of them says."""
         best = max(map(self._file_score, files), default=0) * min(1, _SWEEPING / (len(files) or 1))
         words = f"_{_words(title)}_"
-        return best + (_OPERATOR_TITLE if any(f"_{op}_" in words for op in self.operators) else 0)
+        return best + sum(
+            points for word, points in self.title_words.items() if f"_{word}_" in words
+        )
 
     def files_that_matter(self, files: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(files, key=lambda path: (-self._file_score(path), path)))

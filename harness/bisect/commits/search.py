@@ -41,6 +41,10 @@ class Flip(NamedTuple):
     def steps(self) -> int:
         return self.after - self.before
 
+    @property
+    def sides(self) -> tuple[Try, Try]:
+        return Try(self.carrier, self.before), Try(self.carrier, self.after)
+
 
 @dataclass
 class CommitSearch:
@@ -82,7 +86,11 @@ class CommitSearch:
         if flip and flip.steps == 1:
             return []
         for carrier in self.carriers:
-            if positions := self._within(carrier, flip, most) if flip else self._ends(carrier):
+            if (
+                positions := self._within(carrier, flip, most)
+                if flip
+                else self._ends(carrier, most)
+            ):
                 return [Try(carrier, position) for position in positions[:most]]
         for carrier in () if flip or self.follows_the_wheel() else self.carriers:
             if positions := self._towards_the_untestable(carrier, most):
@@ -110,9 +118,12 @@ class CommitSearch:
     def _untried(self, carrier: Carrier, *positions: int) -> list[int]:
         return [p for p in dict.fromkeys(positions) if Try(carrier, p) not in self.seen]
 
-    def _ends(self, carrier: Carrier) -> list[int]:
-        if ends := self._untried(carrier, self.base, len(self.weights)):
-            return ends
+    def _ends(self, carrier: Carrier, most: int) -> list[int]:
+        last = len(self.weights)
+        if ends := self._untried(carrier, self.base, last):
+            # Most changes show on the first carrier, so a spare core starts on the search.
+            spare = most - len(ends) if carrier is self.carriers[0] and self.base < last else 0
+            return self._untried(carrier, *ends, *self._cuts(self.base, last, spare))
         # The old outcome may come from a commit that only the older release's branch has.
         is_old_there = self.seen[Try(carrier, self.base)] is Side.BEFORE
         return [] if is_old_there else self._untried(carrier, 0)

@@ -46,9 +46,13 @@ class Tracer:
         self._package = line.layout.package
         older, newer = (seen.engine.stacks.carrier(pin, self._package) for pin in findings[0].pins)
         self._carriers = {Carrier.NEWER: newer} | ({Carrier.OLDER: older} if older != newer else {})
+        # Each build is its own Python on its own wheel, which spares a try at either end.
+        own_wheel = Carrier.OLDER if older != newer else Carrier.NEWER
+        ends = Try(own_wheel, 0), Try(Carrier.NEWER, len(line.steps))
+        self._builds = dict(zip(ends, findings[0].pins, strict=True))
         self._traces = []
         for finding in findings:
-            clues = Clues.of(finding.change)
+            clues = Clues.of(finding.change, [commit.title for commit in line.steps])
             search = CommitSearch(line.weights(clues, ()), line.base, tuple(self._carriers))
             self._traces.append(_CellTrace(finding, clues, search))
         # Why a commit could not be tested, where the machine or the network is the reason.
@@ -58,11 +62,13 @@ class Tracer:
         """One for each finding."""
         self._recall()
         with self._seen.engine.sharing(self._carriers.values(), self._package):
-            while self._narrow() or self._confirm():
+            while self._narrow() or self._replace_builds() or self._confirm():
                 pass
         return list(map(self._answer, self._traces))
 
     def _pin(self, attempt: Try) -> Pin:
+        if attempt in self._builds:
+            return self._builds[attempt]
         revision = self._line.revisions[attempt.position][:_HASH_DIGITS]
         return self._seen.engine.stacks.at(self._carriers[attempt.carrier], self._package, revision)
 
@@ -83,8 +89,9 @@ class Tracer:
         tries = leader.search.wanted(_AT_ONCE)
         asking = {t: [x for x in self._traces if x is leader or x.search.can_use(t)] for t in tries}
         looks = [(self._pin(t), [trace.finding.cell for trace in asking[t]]) for t in tries]
-        low, high = leader.search.bounds()
-        self._say(f"{high - low:,} commits left: trying {', '.join(p.name for p, _ in looks)}")
+        flip = leader.search.flip()
+        stage = f"{flip.steps:,} commits left" if flip else "is it in the Python?"
+        self._say(f"trying {', '.join(pin.name for pin, _ in looks)} ({stage})")
         for attempt, (pin, cells), following in zip(tries, looks, [*looks[1:], None], strict=True):
             # A flake has had its chance to show on the two builds.
             if reason := self._seen.look(pin, cells, following, repeat_failures=False).unusable:
@@ -95,6 +102,16 @@ class Tracer:
                 self._observe(trace, attempt)
         return True
 
+    def _replace_builds(self) -> bool:
+        """A build cannot be a side of the answer: its Python may not be quite its commit's."""
+        flips = filter(None, (trace.search.flip() for trace in self._traces))
+        replaced = {attempt for flip in flips for attempt in flip.sides} & self._builds.keys()
+        for attempt in replaced:
+            del self._builds[attempt]
+            for trace in self._traces:
+                trace.search.seen.pop(attempt, None)
+        return bool(replaced)
+
     def _confirm(self) -> bool:
         """Runs one cell of each cause in fresh processes, on both sides of its flip."""
         chosen: dict[object, tuple[_CellTrace, Flip]] = {}
@@ -104,7 +121,7 @@ class Tracer:
         wanted = [
             (trace, attempt)
             for trace, flip in chosen.values()
-            for attempt in (Try(flip.carrier, flip.before), Try(flip.carrier, flip.after))
+            for attempt in flip.sides
             if not is_settled(self._seen.records[self._pin(attempt)], trace.finding.cell)
         ]
         if wanted:
