@@ -16,6 +16,7 @@ from harness.history import History
 from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack, Status
 from harness.redaction import redact
+from harness.stacks import Pin
 from harness.stacks.names import is_mix
 from harness.text import code_block, code_span
 from harness.tracebacks import Frame, split
@@ -175,6 +176,15 @@ def _summary(evidence: Evidence, cause: str) -> str:
 
 def _script(evidence: Evidence) -> str:
     lead = "Save this as `repro.py` and run `uv run repro.py`, which installs the pinned packages."
+    stack = evidence.original.stack
+    if not stack.name.startswith("/") and (at := Pin(stack.name).at_commit):
+        commit = stack.git_hashes.get(at.package)
+        revision = code_span(commit) if commit else "the edited working tree"
+        lead += (
+            f" **The failure needs {at.package}'s Python files from {revision}, which those pins"
+            " lack.** Run it with a build of that, or with the interpreter that"
+            f" {code_span(f'harness stacks build {at}')} prints."
+        )
     if not evidence.verified:
         lead += " **When it was tried, this script did not show the same failure.**"
     if len(evidence.script) > _LONGEST_SCRIPT:

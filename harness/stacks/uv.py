@@ -28,6 +28,7 @@ _MACHINE_FAULT = re.compile(
     r"|missing an upload date|has no publish time|\(signal: ",
     re.I,
 )
+_PREAMBLE = " when resolving dependencies\n  cause"
 
 
 class Uv:
@@ -76,5 +77,6 @@ class Uv:
         message = f"cannot {doing}: {detail or f'uv ended with status {result.returncode}'}"
         impossible = re.search(r"No solution found|The build backend returned an error", output)
         if impossible and not _MACHINE_FAULT.search(output):
-            raise Unresolvable(message)
+            # On one line, since a run shows only the first, and the conflict comes after it.
+            raise Unresolvable(" ".join(message.replace(_PREAMBLE, "").split()))
         raise IncompleteError(message)

@@ -70,7 +70,7 @@ class CommitSearch:
         # Each wheel, with the Python that it came with, has shown its outcome already.
         old = {0, *self._positions(Carrier.OLDER, Side.BEFORE)}
         new = {len(self.weights), *self._positions(Carrier.NEWER, Side.AFTER)}
-        return self.flip() is None and bool(old & new)
+        return len(self.carriers) > 1 and self.flip() is None and bool(old & new)
 
     def bounds(self) -> tuple[int, int]:
         """The positions between which the change lies, if it is in the Python at all."""
