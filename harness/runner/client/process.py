@@ -17,7 +17,7 @@ from harness.probe.channel import Link, stack_dump
 from harness.runner.client.messages import Fault, Step, Transcript
 from harness.runner.client.server import socket_path
 
-LOG_LIMIT = 16 * 1024
+LOG_LIMIT = 128 * 1024
 # Seconds between looks at a busy process, and how many looks pass between sums over its children.
 _TICK = 0.05
 _TICKS_PER_SUM = 10
