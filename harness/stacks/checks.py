@@ -14,6 +14,7 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from harness.errors import IncompleteError
+from harness.project import PROBE
 from harness.records import Failure, Record
 from harness.redaction import redact, stack_environment
 from harness.stacks.provenance import stamped_hash
@@ -25,7 +26,9 @@ MODULES = (
     "executorch.extension.pybindings.portable_lib",
     "executorch.backends.xnnpack.partition.xnnpack_partitioner",
 )
-# Whether an interpreter was seen to import MODULES. It spares the check an import of its own.
+# Imported after them. Only a probe finds it by name.
+LIBRARY_CHECK = "harness.probe.operator_libraries"
+# Whether an interpreter was seen to import all of these, which spares the check a second import.
 ImportsWork = Callable[[Path], bool]
 
 _TIMEOUT = 900
@@ -70,7 +73,7 @@ def import_failure(python: Path, imports_work: ImportsWork | None = None) -> Fai
     """Why the stack cannot be imported. Raises IncompleteError if the machine may be the cause."""
     if imports_work and imports_work(python):
         return None
-    reply = _ask(python, "check", *MODULES)
+    reply = _ask(python, "check", str(PROBE / "operator_libraries.py"), *MODULES)
     if reply.answer == {}:
         return None
     if reply.answer:

@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import json
+import runpy
 import sys
 import traceback
 from pathlib import Path
@@ -29,11 +30,12 @@ def describe() -> dict[str, object]:
     }
 
 
-def check(*modules: str) -> dict[str, object]:
+def check(script: str, *modules: str) -> dict[str, object]:
     gc.disable()  # imports make many objects and little garbage
     try:
         for module in modules:
             importlib.import_module(module)
+        runpy.run_path(script)
     except (Exception, SystemExit) as error:
         root: BaseException = error
         while root.__cause__:

@@ -10,15 +10,17 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from harness.errors import UsageError
+from harness.errors import IncompleteError, UsageError
+from harness.github import GitHubError
 from harness.packages import BUILT_FOR_TORCH, CORE
 from harness.records import Lane
 from harness.stacks import names
-from harness.stacks.index import Link, PytorchIndex
+from harness.stacks.index import Link, PytorchIndex, release_days
 from harness.stacks.model import Lock, Unresolvable
 from harness.stacks.releases import Releases
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given, Problem
+from harness.stacks.torch_pin import torch_pin
 from harness.stacks.wheels import Wheels
 
 # A night belongs to a lane if all of these have a wheel for it.
@@ -161,20 +163,14 @@ class Pairing:
             torchao = _declared(executorch, "torchao")
             if "torchao" not in choice.builds and any(".dev" in s.version for s in torchao):
                 self._add_nightly_torchao(choice, torchao)
+            elif "torchao" not in choice.builds and torchao and self._config.pytorch_index("test"):
+                self._add_unreleased_torchao(choice, torchao)
         torch = choice.builds["torch"]
         if isinstance(torch, Given) and "torchvision" not in choice.builds:
             self._add_torchvision(choice, torch)
 
     def _add_torch(self, choice: Choice, executorch: Given, index: PytorchIndex) -> None:
-        wanted = _built_for(_declared(executorch, "torch"))
-        if wanted is None:
-            if not (version := self._config.built_for(choice.day)):
-                raise Unresolvable(
-                    f"{choice.name} declares no torch, and [tool.harness.stacks.built-for] "
-                    f"has no entry on or before {choice.day}"
-                )
-            wanted = SpecifierSet(f"=={version}")
-            choice.notes.append(f"executorch declares no torch; built-for says {version}")
+        wanted = self._wanted_torch(choice, executorch)
         if any(".dev" in clause.version for clause in wanted):
             index = self._nightly
         elif released := self._releases.matching("torch", wanted):
@@ -185,6 +181,43 @@ class Pairing:
         if not (links := self._matching(index, "torch", lambda link: link.version in wanted)):
             raise Unresolvable(f"{choice.name} needs torch{wanted}, which no index has")
         self._take(choice, index, links[0])
+
+    def _wanted_torch(self, choice: Choice, executorch: Given) -> SpecifierSet:
+        """An exact requirement, else the pin in the source, else a floor, else the user's word."""
+        declared = _declared(executorch, "torch")
+        stated, wheel = _built_for(declared), executorch.wheel
+        is_exact = any(clause.operator == "==" for clause in declared)
+        # Between releases, the pin moves while a floor may stay behind.
+        if stated and (is_exact or not Version(executorch.version).is_devrelease):
+            return stated
+        setting = self._config.built_for(choice.day)
+        fallback = stated or (SpecifierSet(f"=={setting}") if setting else None)
+        try:
+            pinned = torch_pin(wheel.git_hash) if wheel and wheel.git_hash else None
+        except GitHubError as error:
+            if fallback is None:
+                raise IncompleteError(
+                    f"cannot read the torch pin of {choice.name}: {error}"
+                ) from error
+            pinned = None
+        if pinned:
+            return SpecifierSet(f"=={pinned}")
+        if fallback is None:
+            raise Unresolvable(
+                f"{choice.name} declares no torch, and no pin was found in its source; "
+                "name its torch in [tool.harness.stacks.built-for]"
+            )
+        origin = "the wheel's lower bound" if stated else "built-for"
+        choice.notes.append(f"no pin was read from the source; {origin} says torch{fallback}")
+        return fallback
+
+    def _add_unreleased_torchao(self, choice: Choice, wanted: SpecifierSet) -> None:
+        """From the test index, unless a release fits, which is left to the resolver."""
+        if any(wanted.filter(release_days(self._config.index, "torchao"))):
+            return
+        links = self._matching(self._test, "torchao", lambda x: x.version in wanted, required=False)
+        if links:
+            self._take(choice, self._test, links[0])
 
     def _add_torchvision(self, choice: Choice, torch: Given) -> None:
         index = self._wheels.indexes.get(torch.wheel.source if torch.wheel else "")

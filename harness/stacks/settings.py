@@ -32,20 +32,10 @@ class StackSettings(Table, frozen=True):
     # Default: beside the nightly index, as on PyTorch's server.
     test_index: _Url | None = None
     cpu_index: _Url | None = None
-    # From this day on, an executorch nightly that declares no torch was built for this one.
+    # From this day on, the torch for an executorch whose own pin cannot be read.
     built_for: dict[date, _Torch] = field(default_factory=dict)
     # Package -> a git repository of it: a URL, or a path relative to the project.
     sources: dict[_UnderTest, str] = field(default_factory=dict)
-
-
-# When executorch's torch pin moved. The last two are release days, so they are somewhat late.
-_BUILT_FOR = {
-    date(2026, 3, 18): "2.11.0",
-    date(2026, 5, 21): "2.12.0",
-    date(2026, 7, 21): "2.13.0",
-    date(2026, 9, 16): "2.14.0",
-    date(2026, 11, 4): "2.15.0",
-}
 
 
 @dataclass(frozen=True)
@@ -98,6 +88,6 @@ class StackConfig:
         return f"{before}/whl{'/test' if kind == 'test' else ''}{after}" if found else None
 
     def built_for(self, day: date) -> str | None:
-        table = _BUILT_FOR | self.settings.built_for
+        table = self.settings.built_for
         starts = [start for start in table if start <= day]
         return table[max(starts)] if starts else None

@@ -1,5 +1,6 @@
 """A loopback stand-in for GitHub's REST API. Point GITHUB_API_URL at its `url`."""
 
+import base64
 import json
 import re
 from urllib.parse import urlencode
@@ -14,12 +15,14 @@ def json_reply(document, status=200, headers=()):
 
 
 class GitHubServer(Loopback):
-    """Knows commits. `route` adds endpoints, and `page` serves a listing as GitHub does."""
+    """Knows commits and files. `route` adds endpoints, and `page` serves a listing."""
 
     def __init__(self):
         super().__init__()
         self.commits = {}  # (repository, hash) -> message
+        self.files = {}  # (repository, hash, path) -> text
         self._routes = []
+        self.route("GET", r"/repos/([^/]+/[^/]+)/contents/(.+)", self._file)
         self.route("GET", r"/repos/([^/]+/[^/]+)/commits/(\w+)", self._commit)
 
     def route(self, method, pattern, handler):
@@ -43,6 +46,13 @@ class GitHubServer(Loopback):
             if method == request.method and (found := re.fullmatch(pattern, request.path)):
                 return handler(request, *found.groups())
         return json_reply({"message": "Not Found"}, 404)
+
+    def _file(self, request, repository, path):
+        text = self.files.get((repository, request.query.get("ref"), path))
+        if text is None:
+            return json_reply({"message": "Not Found"}, 404)
+        content = base64.encodebytes(text.encode()).decode()
+        return json_reply({"type": "file", "encoding": "base64", "content": content})
 
     def _commit(self, request, repository, git_hash):
         if (repository, git_hash) not in self.commits:

@@ -39,7 +39,7 @@ def test_a_stack_is_built_once_by_builders_that_race(world, tmp_path):
     assert world.identify("7.2.0") == first.stack
 
 
-def test_a_witness_spares_the_check_but_cannot_condemn(world, tmp_path):
+def test_imports_seen_to_work_spare_the_check_but_cannot_condemn(world, tmp_path):
     counter = tmp_path / "imports"
     counter.touch()
     for version, seen in (("7.2.0", True), ("7.3.0", False)):

@@ -20,7 +20,7 @@ from harness.runner.client.sharing import forked_root
 from harness.runner.client.worker import Worker, imports
 from harness.runner.collect.flows import FlowInfo
 from harness.stacks import BrokenStack, Environment, Layer, Pin, Stacks
-from harness.stacks.checks import MODULES
+from harness.stacks.checks import LIBRARY_CHECK, MODULES
 
 # Seconds for the lazy imports that a warm process has behind it, and a fresh one has not.
 _FRESH_GRACE = 30
@@ -125,7 +125,7 @@ class LiveStack:
             return probe
 
         def imports_work(python: Path) -> bool:
-            seen = warm is not None and imports(probe_of(python), MODULES)
+            seen = warm is not None and imports(probe_of(python), (*MODULES, LIBRARY_CHECK))
             # A probe that was closed says nothing against its stack.
             with self._unless_closed():
                 return seen
