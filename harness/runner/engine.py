@@ -19,7 +19,7 @@ from harness.runner.collect.selection import Selection
 from harness.runner.execution.batch import Batch, Order
 from harness.runner.execution.live_stack import LiveStack, SharedProbe, default_workers
 from harness.runner.execution.progress import Progress, showing
-from harness.runner.results import Result, StackResult, differ
+from harness.runner.results import CutShort, Result, StackResult, differ
 from harness.runner.variations import Variations
 from harness.stacks import Pin, Stacks, Unresolvable
 
@@ -91,7 +91,10 @@ class Engine:
             if batch.prepare_in_background():
                 self._get_ready(((p, _order(c, rerun=rerun)) for p, c in following), batch)
             jobs = [(batch, *job) for job in batch.tasks()]
-            self._execute(jobs, self._workers, shown)
+            try:
+                self._execute(jobs, self._workers, shown)
+            except (IncompleteError, OSError) as error:
+                raise CutShort(str(error), batch.result) from error
             if repeat_failures:
                 # One worker, since the other cores are getting the next stack ready.
                 self._execute(list(_repeats(jobs)), 1, Progress("", visible=False))

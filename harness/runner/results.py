@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.analysis import Verdict, fingerprint
 from harness.analysis.rows import Cell
-from harness.errors import HarnessError
+from harness.errors import HarnessError, IncompleteError
 from harness.records import Failure, Outcome, Stack
 
 
@@ -50,6 +50,14 @@ class StackResult:
     unavailable: HarnessError | None = None
     # The cell's outcome on the lane's previous stack, where it has one for the same case.
     before: dict[Cell, Outcome] = field(default_factory=dict)
+
+
+class CutShort(IncompleteError):
+    """A stack's run ended early, as when the disk fills. `result` has the cells that finished."""
+
+    def __init__(self, reason: str, result: StackResult) -> None:
+        super().__init__(reason)
+        self.result = result
 
 
 def differ(first: Outcome, second: Outcome) -> bool:

@@ -9,7 +9,7 @@ from harness.runner.confirming import confirm_changes
 from harness.runner.engine import Engine
 from harness.runner.output.acceptance import Acceptance
 from harness.runner.output.summary import Summary
-from harness.runner.results import StackResult
+from harness.runner.results import CutShort, StackResult
 from harness.stacks import Pin, Stacks, Unresolvable
 
 
@@ -45,6 +45,8 @@ def sweep(engine: Engine, pins: Sequence[Pin], rerun: bool, summary: Summary) ->
             if len(pins) == 1 and isinstance(error, Unresolvable):
                 raise
             summary.incomplete[pin.name] = redact(str(error))
+            if isinstance(error, CutShort):
+                summary.add(error.result)
         else:
             conclude(engine, pin, run, summary)
     if not (engine.matched or summary.incomplete):

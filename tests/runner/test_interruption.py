@@ -28,6 +28,16 @@ def b_stuck(variant):
         time.sleep(1000)
     return Case(torch.nn.ReLU(), (torch.ones(2),))
 """
+WAITING = """
+import time
+
+@case(flows=["portable"], variants=["1", "2", "3"])
+def relu(variant):
+    while variant == "3" and os.path.exists("stay"):
+        open("stuck", "w").close()
+        time.sleep(0.1)
+    return Case(torch.nn.ReLU(), (torch.ones(2),))
+"""
 
 
 def wait_until(condition):
@@ -87,3 +97,18 @@ def test_kill_and_ctrl_c_then_two_runs_at_once(scratch):
     assert (ran.code, other.returncode) == (0, 0)
     assert [o["case"] for o in ran.outcomes if not o["cached"]] == ["b_stuck[1]"]
     assert len(scratch.stored()) == 4
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="limits another process")
+def test_a_disk_that_fills_leaves_the_finished_cells_on_show(scratch):
+    scratch.cases("slow", WAITING)
+    stay = scratch.write("stay", "")
+    harness = start(scratch, "-n", "1", "--json")
+    wait_until(lambda: (scratch.root / "stuck").exists() and len(scratch.stored()) == 2)
+    psutil.Process(harness.pid).rlimit(psutil.RLIMIT_FSIZE, (0, 0))
+    stay.unlink()
+    _, printed = harness.communicate(timeout=300)
+    assert harness.returncode == 3
+    assert "incomplete" in printed
+    assert "relu[2]" in printed.partition(" flow ")[2]
+    assert "nothing ran" not in printed
