@@ -106,15 +106,18 @@ class Judge:
         for compared in self._widened(comparable, self._reruns):
             error = self._measure(compared, original.get(compared.path))
             if compared.wrong.any():
-                found.append(
-                    Difference(index, compared.path, *_describe(compared), error, compared)
-                )
+                # Beside a misplaced NaN, the rounding of other elements is no part of the fault.
+                finite = compared.actual.isfinite() & compared.expected.isfinite()
+                size = error if (compared.wrong & finite).any() else None
+                found.append(Difference(index, compared.path, *_describe(compared), size, compared))
         if self._check and not found:
             results = map(_as_result, (actual, original or expected))
             if not self._check(*results):
                 found.append(Difference(index, paths[0], FAILED_CHECK, "`check` returned false"))
         found.sort(key=lambda difference: paths.index(difference.output))
         self.differences += found
+        # At once, since the next call may raise or crash.
+        channel.tell(wrong_outputs=self._wrong_outputs())
         return found
 
     def finish(self) -> None:
@@ -127,11 +130,7 @@ class Judge:
             sqnr=lowest_sqnr(self._against_eager),
             float_sqnr=lowest_sqnr(list(self._against_float.values())),
             vacuous=bool(powerless),
-            wrong_outputs=[
-                {"call": d.call + 1, "output": d.output, "problem": d.problem}
-                | {"max_error": d.max_error}
-                for d in self.differences
-            ],
+            wrong_outputs=self._wrong_outputs(),
         )
         for note in self._notes:
             channel.note(note)
@@ -160,6 +159,12 @@ class Judge:
             for compared in self._widened(floats, reruns, fully=True):
                 widest = max(widest, numbers.largest_finite(compared.allowed))
         return widest
+
+    def _wrong_outputs(self) -> list[dict[str, Any]]:
+        return [
+            {"call": d.call + 1, "output": d.output, "problem": d.problem, "max_error": d.max_error}
+            for d in self.differences
+        ]
 
     def _widened(
         self, outputs: list[Compared], reruns: Reruns, fully: bool = False
