@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.analysis.metrics import Thresholds, metric_regressions
 from harness.analysis.tracks import Track
-from harness.records import Outcome, Status
+from harness.records import Metrics, Outcome, Status
 
 # Metric -> its name, and how a value is written.
 _NUMBERS = {
@@ -45,8 +45,9 @@ def moves(track: Track, thresholds: Thresholds) -> Iterator[MetricMove]:
 
 
 def _numbers(runs: list[tuple[int, Outcome]], thresholds: Thresholds) -> Iterator[MetricMove]:
-    for metric, (name, form) in _NUMBERS.items():
-        known = [(i, run, v) for i, run in runs if (v := getattr(run.metrics, metric)) is not None]
+    of_flow = {name: (name, "{:,.10g}") for _, run in runs for name in run.metrics.of_flow}
+    for metric, (name, form) in (of_flow | _NUMBERS).items():
+        known = [(i, run, v) for i, run in runs if (v := _value(run.metrics, metric)) is not None]
         for (_, before, was), (position, after, now) in pairwise(known):
             if form.format(was) != form.format(now):
                 verb = "grew" if now > was else "fell"
@@ -59,6 +60,10 @@ def _numbers(runs: list[tuple[int, Outcome]], thresholds: Thresholds) -> Iterato
                     r.metric == metric for r in metric_regressions(before, after, thresholds)
                 )
                 yield MetricMove(after.flow, position, metric, text, worse)
+
+
+def _value(metrics: Metrics, metric: str) -> float | None:
+    return getattr(metrics, metric) if metric in _NUMBERS else metrics.of_flow.get(metric)
 
 
 def _operators(runs: list[tuple[int, Outcome]]) -> Iterator[MetricMove]:

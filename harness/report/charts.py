@@ -60,8 +60,8 @@ def chart(
     values = [level[2] for _, levels in drawn for level in levels]
     if not values:
         return None
-    high = top or max(values) or 1
-    low = min(filter(None, values), default=high) / 10 if logarithmic else bottom
+    high = top or max(0, *values) or 1
+    low = min(filter(None, values), default=high) / 10 if logarithmic else min(bottom, *values)
     y, xs = _scale(low, high, logarithmic), _edges(len(stacks))
     lines = [
         Line(one.name, one.style, _path(own, xs, y), label(own[-1][2]), _steps(one, own, xs, y))

@@ -113,6 +113,7 @@ def test_every_operator_behind_a_failure_shows_it_and_its_side(tmp_path):
         ("pte_size", [9000, 4500], {2: ".pte size fell from 9,000 to 4,500 bytes (-50.0%)"}),
         ("pte_size", [100_000, None, 900_000], {3: ".pte size grew from 100,000 to 900,000"}),
         ("pte_size", [10_000, 10_400, 10_816], {2: ".pte size grew", 3: ".pte size grew"}),
+        ("of_flow", [{"sram": 5}, {"sram": 4.5}], {2: "sram fell from 5 to 4.5"}),
         ("sqnr", [60.0, 41.0], {2: "SQNR fell from 60 to 41 dB worse"}),
     ],
 )
@@ -146,7 +147,7 @@ def test_the_rest_of_a_list_can_be_reached(tmp_path):
 def test_headings_match_what_is_under_them(tmp_path):
     sizes = ((OLD, 1000), (NEW, 9000))
     page = text(tmp_path, [make.outcome(on=s, metrics=Metrics(pte_size=n)) for s, n in sizes])
-    assert "New worse metrics" in page
+    assert "Worse metrics" in page
     assert "New regressions" not in page
     page = text(tmp_path, [make.run(make.stack("1.7.0"), broken=make.failed().failure)])
     assert "New regressions" not in page

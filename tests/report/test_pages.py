@@ -148,6 +148,10 @@ def test_a_chart_breaks_where_nothing_is_known():
     assert drawn.lines[0].path == "M52 50H184M250 10H316"
 
 
+def test_a_chart_reaches_down_to_negative_values():
+    assert chart("", NIGHTS[:1], [Series("", 0, [(0, 0, -3)])], str).lines[0].path == "M52 90H316"
+
+
 def test_operators_and_old_files_have_their_tables(site):
     operators = Page(site / "operators" / f"{words.slug('xnnpack')}.html").text
     assert "aten.gelu ✓ D ✓ K" in operators

@@ -79,7 +79,7 @@ def test_a_wrong_fusion_counts_against_both_operators(project):
 
 def test_the_printed_commands_do_what_the_pages_say(project):
     pages = [page.read_text() for page in (project / "reports").rglob("*.html")]
-    printed = {html.unescape(c) for p in pages for c in re.findall(r'"command"><code>(.+?)<', p)}
+    printed = {html.unescape(c) for p in pages for c in re.findall(r'"command"><code>([^<]+)<', p)}
     assert len(printed) == 4
     for command in sorted(printed):
         name, *arguments = shlex.split(command)[1:]

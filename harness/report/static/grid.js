@@ -19,6 +19,7 @@ function element(tag, properties, ...children) {
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : noun.endsWith("x") ? "es" : "s"}`;
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
+const breakable = (name) => name.split(/(?<=_)|(?=\[)/).flatMap((part) => [part, element("wbr")]);
 const stackById = (id) => stacks.find((stack) => stack.id === id);
 
 const within = (runs, stack) => runs.find(([first, last]) => first <= stack.number && stack.number <= last);
@@ -147,7 +148,7 @@ function line(row, previous, view) {
   return element(
     "tr",
     { className: row.case === previous?.case ? "again" : "" },
-    element("th", { scope: "row" }, element("a", { href: `case/${row.page}.html` }, row.case)),
+    element("th", { scope: "row" }, element("a", { href: `case/${row.page}.html` }, ...breakable(row.case))),
     element("td", { className: "label" }, row.flow),
     ...view.columns.map((stack) => cell(row, stack, view)),
     ...(view.pair ? [verdictCell(row, view.pair)] : []),
