@@ -15,10 +15,26 @@ on:
       scan:
         description: Run every stack in the range
         type: boolean
+  workflow_call:
+    inputs:
+      harness:
+        description: What pip installs, such as git+https://github.com/OWNER/export-harness@COMMIT
+        type: string
+        required: true
+      cases:
+        type: string
+        required: true
+      flow:
+        type: string
+      from:
+        type: string
+      to:
+        type: string
+      scan:
+        type: boolean
 
 env:
-  # What pip installs. In another repository: git+https://github.com/OWNER/export-harness@COMMIT
-  HARNESS: .
+  HARNESS: ${{ inputs.harness || '.' }}
   HARNESS_CPU_WHEELS: "1"
 
 permissions: {}

@@ -1,4 +1,4 @@
-# docs/nightly.md in export-harness explains this file, and how to adopt it.
+# Other repositories call this workflow; `harness init` writes the call. See docs/nightly.md.
 name: Nightly
 
 on:
@@ -13,10 +13,27 @@ on:
         description: Linux jobs for each new stack
       macos-shards:
         description: macOS jobs for each new stack, to run CoreML. 0 for none.
+  workflow_call:
+    inputs:
+      harness:
+        description: What pip installs, such as git+https://github.com/OWNER/export-harness@COMMIT
+        type: string
+        required: true
+      stacks:
+        description: Stacks, lanes or ranges, with spaces between. Empty for every lane.
+        type: string
+      shards:
+        description: Linux jobs for each new stack
+        type: string
+      macos-shards:
+        description: macOS jobs for each new stack, to run CoreML. 0 for none.
+        type: string
+      site:
+        description: Where the site goes, pages or artifact. Empty for Pages only if the repository is public.
+        type: string
 
 env:
-  # What pip installs. In another repository: git+https://github.com/OWNER/export-harness@COMMIT
-  HARNESS: .
+  HARNESS: ${{ inputs.harness || '.' }}
   STACKS: ${{ inputs.stacks || '' }}
   SHARDS: ${{ inputs.shards || '4' }}
   MACOS_SHARDS: ${{ inputs.macos-shards || '1' }}
@@ -36,6 +53,7 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
       lanes: ${{ steps.plan.outputs.lanes }}
+      unpinned: ${{ steps.plan.outputs.unpinned }}
     steps:
       - &checkout
         uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -87,11 +105,11 @@ jobs:
           path: results
       # Less than a job's six hours, so that what did finish is still packed.
       - timeout-minutes: 330
-        run: harness run --all --stack "$STACK" --shard "$SHARD" ${FLOW:+--flow "$FLOW"}
+        run: harness nightly run --shard "$SHARD" ${MACOS:+--only-native} -- "$STACK"
         env:
           STACK: ${{ matrix.job.stack }}
           SHARD: ${{ matrix.job.shard }}
-          FLOW: ${{ matrix.job.macos && 'coreml' || '' }}
+          MACOS: ${{ matrix.job.macos || '' }}
       - &pack
         if: always()
         run: harness nightly pack "$RUNNER_TEMP/archive/$ID.zip"
@@ -105,7 +123,8 @@ jobs:
 
   save:
     needs: [plan, run]
-    if: ${{ always() && needs.plan.outputs.jobs }}
+    # Also after a plan that failed, so that the site can say so.
+    if: ${{ always() && (needs.plan.outputs.jobs || needs.plan.result != 'success') }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
@@ -120,10 +139,13 @@ jobs:
           pattern: run-*
           path: ${{ runner.temp }}/archives
       - if: always()
-        run: harness nightly save "$RUNNER_TEMP/archives" --expect "$JOBS" >> "$GITHUB_STEP_SUMMARY"
+        run: >-
+          harness nightly save "$RUNNER_TEMP/archives" --expect "$JOBS" --unpinned "$UNPINNED"
+          --planned "$STACKS" >> "$GITHUB_STEP_SUMMARY"
         env:
           GITHUB_TOKEN: ${{ github.token }}
           JOBS: ${{ needs.plan.outputs.jobs }}
+          UNPINNED: ${{ needs.plan.outputs.unpinned }}
 
   bisect:
     needs: [plan, save]
@@ -184,30 +206,58 @@ jobs:
     permissions:
       contents: read
       issues: write # to open, close and reopen issues
-      pages: write # to deploy the site
-      id-token: write # by which Pages knows where a deployment comes from
-    environment:
-      name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
+    env:
+      # A Pages site can be public even if its repository is not, and it shows the cases' source.
+      SITE: ${{ inputs.site || (github.event.repository.visibility == 'public' && 'pages') || 'artifact' }}
+    outputs:
+      commit: ${{ steps.load.outputs.commit }}
+      pages-artifact: ${{ steps.pages.outputs.artifact_id }}
     steps:
       - *checkout
       - *python
       - *install
       - id: load
-        run: harness nightly load
+        run: harness nightly load >> "$GITHUB_OUTPUT"
         env: *token
       - run: harness publish >> "$GITHUB_STEP_SUMMARY"
         env: *token
       - id: report
         if: ${{ !cancelled() && steps.load.outcome == 'success' }}
         run: harness report --out reports --summary "$GITHUB_STEP_SUMMARY"
-      - if: ${{ !cancelled() && steps.report.outcome == 'success' }}
+      - if: ${{ !cancelled() && steps.report.outcome == 'success' && env.SITE != 'pages' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: site
+          path: reports
+          overwrite: true
+          retention-days: 7
+      - id: pages
+        if: ${{ !cancelled() && steps.report.outcome == 'success' && env.SITE == 'pages' }}
         uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         with:
           name: site-${{ github.run_attempt }}
           path: reports
+
+  deploy:
+    needs: publish
+    if: ${{ !cancelled() && needs.publish.outputs.pages-artifact && needs.publish.outputs.commit }}
+    concurrency: nightly-deploy
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      contents: read
+      pages: write # to deploy the site
+      id-token: write # by which Pages knows where a deployment comes from
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.url }}
+    steps:
+      - *checkout
+      - *python
+      - *install
       - id: deploy
-        if: ${{ !cancelled() && steps.report.outcome == 'success' }}
-        uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
-        with:
-          artifact_name: site-${{ github.run_attempt }}
+        run: harness nightly deploy "$ARTIFACT" "$COMMIT" >> "$GITHUB_OUTPUT"
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          ARTIFACT: ${{ needs.publish.outputs.pages-artifact }}
+          COMMIT: ${{ needs.publish.outputs.commit }}

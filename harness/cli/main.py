@@ -11,6 +11,7 @@ from harness.errors import INTERRUPTED
 
 # Only the chosen command's module is imported, which keeps `--help` and the small commands quick.
 _COMMANDS = {
+    "init": "Set a repository up: a first case, the workflows and ignore rules.",
     "run": "Export, lower and run cases on stacks, and compare with eager.",
     "bisect": "Find the build and the package that changed an outcome.",
     "diff": "Show what changed between two stacks.",
@@ -21,7 +22,7 @@ _COMMANDS = {
     "pin": "Lock releases and nightlies.",
     "stacks": "List and prune the built environments.",
     "publish": "Keep one GitHub issue per confirmed regression.",
-    "nightly": "The steps of the scheduled job: load, plan, pack and save.",
+    "nightly": "The steps of the scheduled job.",
     "export": "Write the history as text.",
     "import": "Merge exported histories into the database.",
 }

@@ -1,6 +1,9 @@
 """`harness nightly`: the steps of the scheduled job."""
 
 import tempfile
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -9,15 +12,23 @@ import typer
 from typer import Argument, Option
 
 from harness.cli import options
+from harness.cli.run import print_summary
 from harness.cli.stored import open_history
 from harness.cli.text import show
 from harness.errors import ExitStatus, UsageError
+from harness.github import GitHub
 from harness.history import History
-from harness.nightly import archives, loading, planning
+from harness.nightly import archives, loading, pages, planning, running
 from harness.nightly.branch import DataBranch
+from harness.nightly.jobs import decode, without_a_stack
 from harness.project import Project
+from harness.records import Lane
 from harness.redaction import redact
-from harness.stacks import Stacks
+from harness.runner.collect.selection import Selection
+from harness.runner.collect.shards import parse_shard
+from harness.runner.engine import Engine
+from harness.runner.sweep import start_summary, sweep
+from harness.stacks.settings import StackConfig
 from harness.text import abridged, code_span, counted
 
 command = typer.Typer(no_args_is_help=True, help="The steps of the scheduled job.")
@@ -35,13 +46,14 @@ def load(
     branch: Branch = _BRANCH,
     db: options.Database = None,
 ) -> None:
-    """Bring the data branch's outcomes, pins and programs into results/."""
+    """Bring the data branch's outcomes, pins and programs into results/, and print its commit."""
     project = Project.find()
     source = DataBranch(project.root, branch)
     with History.open(db or project.database) as history:
-        outcomes, refusals = loading.load(source, project.results, history, nights)
+        commit, outcomes, refusals = loading.load(source, project.results, history, nights)
     _tell([f"warning: {_line(refusal)}" for refusal in refusals])
     _tell([f"Loaded {counted(outcomes, 'outcome')} from {branch}."])
+    print(f"commit={commit}")
 
 
 @command.command()
@@ -58,15 +70,41 @@ def plan(
     project = Project.find()
     wanted = " ".join(specs or ()).split() or planning.EVERY_LANE
     with History.open(db or project.database) as history:
-        found = planning.plan(Stacks(project), history, wanted)
+        found = planning.plan(project, history, wanted, macos_shards > 0)
         jobs = found.jobs(history, shards, macos_shards)
-    for name, values in (("jobs", jobs), ("lanes", found.lanes)):
+    for name, values in (("jobs", jobs), ("lanes", found.lanes), ("unpinned", found.unpinned)):
         print(f"{name}={msgspec.json.encode(values).decode() if values else ''}")
-    _tell(
-        [f"{name}: {counted(sum(j.stack == name for j in jobs), 'job')}" for name in found.stacks]
-    )
+    counts = Counter((job.stack, job.system) for job in jobs)
+    _tell([f"{name}: {counted(n, 'job')} on {system}" for (name, system), n in counts.items()])
     _tell([f"error: {text}" for text in dict.fromkeys(map(str, found.errors))])
     raise typer.Exit(max((error.status for error in found.errors), default=ExitStatus.OK))
+
+
+@command.command()
+def run(
+    stack: Annotated[str, Argument(metavar="S")],
+    shard: Annotated[str, Option(metavar="I/N", help="Only this part of the cells.")] = "1/1",
+    only_native: Annotated[
+        bool, Option("--only-native", help="Only the flows that run on no other platform.")
+    ] = False,
+    workers: options.Workers = None,
+    db: options.Database = None,
+) -> None:
+    """Run one job, as `harness run --all` does, accepting what a flow's first night showed."""
+    project = Project.find()
+    platform = StackConfig.of(project).platform
+    system = platform.partition("-")[0] if only_native else None
+    selection = Selection(everything=True, shard=parse_shard(shard), runs_on=system)
+    with History.open(db or project.database) as history:
+        before = running.flows_run(history, platform)
+        engine = Engine(project, history, selection, workers=workers, show_progress=True)
+        pins = [engine.stacks.one(stack, "a job")]
+        summary = start_summary(engine, pins, None, use_known=True)
+        with closing(engine):
+            sweep(engine, pins, False, summary)
+    running.apply_baselines(summary, project.results, before)
+    print_summary(summary, json=False)
+    raise typer.Exit(summary.status)
 
 
 @command.command()
@@ -87,37 +125,58 @@ def pack(
 def save(
     folder: Annotated[Path, Argument(metavar="DIR", file_okay=False)],
     expect: Annotated[
-        str, Option(metavar="JOBS", help="The jobs from `plan`, to list those without results.")
+        str, Option(metavar="JOBS", help="The jobs from `plan`, to record those without results.")
     ] = "",
+    unpinned: Annotated[
+        str, Option(metavar="JOBS", help="What `plan` printed of the stacks that it could not pin.")
+    ] = "",
+    planned: Annotated[
+        str | None,
+        Option(metavar="STACKS", help="What `plan` was given, to record it if that gave nothing."),
+    ] = None,
     branch: Branch = _BRANCH,
 ) -> None:
     """Add the archives below DIR to the data branch, and print a summary in Markdown.
 
     Exit status: 3 if something was missing or refused. The rest is saved all the same.
     """
-    try:
-        jobs = msgspec.json.decode(expect or "[]", type=list[planning.Job])
-    except msgspec.DecodeError as error:
-        raise UsageError(f"--expect takes the jobs that `plan` printed: {error}") from None
-    target = DataBranch(Project.find().root, branch)
+    now, project = datetime.now(UTC), Project.find()
+    jobs, failed = decode(expect, "--expect"), decode(unpinned, "--unpinned")
+    if planned is not None and not (jobs or failed):
+        lanes = [spec for spec in planned.split() or planning.EVERY_LANE if spec in list(Lane)]
+        failed = [without_a_stack(lane, False, "the plan job failed", now) for lane in lanes]
+    target = DataBranch(project.root, branch)
     found = sorted(file for file in folder.rglob("*.zip") if file.is_file())
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         reader = archives.ArchiveReader(Path(scratch))
         for archive in found:
             reader.open(archive)
+        linux = StackConfig.of(project).platform
+        if meant := [job.record(linux, job.id in reader.reported, now) for job in jobs + failed]:
+            reader.add_jobs(meant)
         added = target.add(reader.files, f"Add the results of {counted(len(found), 'job')}")
     problems = [
-        ("No results", f"{job.stack}, shard {job.shard} on {'macOS' if job.macos else 'Linux'}")
+        ("No results", f"{job.stack}, shard {job.shard} on {job.system}")
         for job in jobs
         if job.id not in reader.reported
     ]
+    problems += [("Not planned", f"{job.stack}: {job.unpinned}") for job in failed]
     problems += [("Refused", refusal) for refusal in reader.refusals]
-    if not (found or jobs):
+    if not (found or jobs or failed):
         problems.append(("No archive", str(folder)))
     told = [f"{what}: {code_span(_line(text))}" for what, text in problems]
     lines = [f"- {line}" for line in abridged(told, _MOST_PROBLEMS)]
     show([f"Added {counted(added, 'file')} to {code_span(branch)}.", "", *lines])
     raise typer.Exit(ExitStatus.INCOMPLETE if problems else ExitStatus.OK)
+
+
+@command.command()
+def deploy(
+    artifact: Annotated[int, Argument(metavar="ARTIFACT_ID", help="From upload-pages-artifact.")],
+    commit: Annotated[str, Argument(metavar="COMMIT", help="The one that `load` printed.")],
+) -> None:
+    """Deploy the site to GitHub Pages, and print its address as GITHUB_OUTPUT takes it."""
+    print(f"url={pages.deploy(GitHub(), artifact, commit)}")
 
 
 def _line(text: str) -> str:

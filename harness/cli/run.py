@@ -74,12 +74,12 @@ def command(
             summary = start_summary(engine, pins, baseline, use_known=not git_bisect)
             with closing(engine):
                 sweep(engine, pins, rerun, summary)
-    _print(summary, json)
+    print_summary(summary, json)
     untestable = git_bisect and summary.status > ExitStatus.FAILURES
     raise typer.Exit(_GIT_BISECT_SKIP if untestable else summary.status)
 
 
-def _print(summary: Summary, json: bool) -> None:
+def print_summary(summary: Summary, json: bool) -> None:
     console = Console(stderr=json, soft_wrap=True, highlight=False)
     console.print()
     console.print(table.render(summary, shutil.get_terminal_size((160, 24)).columns))

@@ -19,6 +19,7 @@ from harness.history import History
 from harness.history.exchange import export_history, import_history
 from harness.nightly import layout
 from harness.nightly.loading import unsaved
+from harness.records import PlannedJob
 
 _OUTCOMES = "outcomes.jsonl"
 _MOST_FILES = 5_000
@@ -71,6 +72,19 @@ class ArchiveReader:
             zlib.error,
         ) as error:
             self.refusals.append(f"{archive.name}: {error}".replace(f"{self._scratch}/", ""))
+
+    def add_jobs(self, jobs: list[PlannedJob]) -> None:
+        """What the night was meant to run goes to the branch beside what it did."""
+        text, database = self._scratch / _OUTCOMES, self._scratch / "jobs.db"
+        with History.open(database) as history:
+            with history.writing() as writer:
+                for job in jobs:
+                    writer.add_job(job)
+            export_history(history, text)
+        path, file = self._history_file(
+            layout.plan_folder(jobs[0].created.date()), text.read_bytes()
+        )
+        self.files[path] = file
 
     def _mirrored(self, zipped: zipfile.ZipFile, archive: str) -> Iterator[tuple[str, Path]]:
         for entry in zipped.infolist():

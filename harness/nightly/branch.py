@@ -29,6 +29,7 @@ class Snapshot:
     def __init__(self, folder: Path, exists: bool) -> None:
         self.folder = folder
         self._exists = exists
+        self.head = self._git("rev-parse", "HEAD") if exists else ""
         listing = self._git("ls-tree", "-rz", "--name-only", "HEAD") if exists else ""
         self.paths = set(filter(None, listing.split("\0")))
 

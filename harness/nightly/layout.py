@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 import msgspec
 
+from harness.analysis import baselines
 from harness.errors import UsageError
 from harness.records import Lane, Stack
 from harness.stacks import names
@@ -20,9 +22,10 @@ This branch is the history of export-harness's nightly job. `harness nightly sav
 """
 HISTORY = "history"
 # Folders that mirror those of the same name in results/.
-MIRRORED = ("pins", "programs")
+MIRRORED = ("pins", "programs", baselines.FOLDER)
 
 _NO_LANE = "other"
+_PLANS = "plans"
 # No leading dot, which rules out `..` and all of git's own files.
 _NAME = r"[\w\[%][\w.,=+%~\[\]-]{0,240}"
 _LOCK = re.compile(rf"pins/locks/{_NAME}/{_NAME}/{_NAME}\.json", re.A)
@@ -39,9 +42,12 @@ def is_mirrored(path: str) -> bool:
 
 
 def check(path: str, content: bytes) -> None:
-    """Raise ValueError unless later nights can read this as the pin or program that it names."""
+    """Raise ValueError unless later nights can read this as the kind of file that it names."""
     if _LOCK.fullmatch(path):
         return _check_lock(PurePosixPath(path), msgspec.json.decode(content, type=Lock))
+    if re.fullmatch(rf"{baselines.FOLDER}/{_NAME}/{_NAME}/{_NAME}\.json", path, re.A):
+        msgspec.json.decode(content, type=baselines.BaselineFile)
+        return None
     for place, form in _CONTENTS.items():
         if re.fullmatch(place, path, re.A):
             if not re.fullmatch(form, content):
@@ -76,11 +82,15 @@ def history_folder(stack: Stack) -> str:
     return f"{HISTORY}/{stack.lane or _NO_LANE}/{stack.day}"
 
 
+def plan_folder(day: date) -> str:
+    return f"{HISTORY}/{_PLANS}/{day}"
+
+
 def recent_folders(paths: Iterable[str], nights: int) -> list[str]:
     """The history's folders for all releases and canaries, and the newest days of the rest."""
     folders = {path.rpartition("/")[0] for path in paths}
     chosen = []
-    for lane in (*Lane, _NO_LANE):
+    for lane in (*Lane, _NO_LANE, _PLANS):
         days = sorted(folder for folder in folders if folder.startswith(f"{HISTORY}/{lane}/"))
         chosen += days if lane in (Lane.RELEASE, Lane.CANARY) else days[-nights:]
     return chosen

@@ -9,12 +9,14 @@ from harness.history.exchange import import_history
 from harness.nightly import layout
 from harness.nightly.branch import DataBranch
 
-# In results/: the pins and programs that the branch has, and an archive therefore leaves out.
+# In results/: the mirrored files that the branch has, and an archive therefore leaves out.
 _RECEIPT = "loaded.txt"
 
 
-def load(branch: DataBranch, results: Path, history: History, nights: int) -> tuple[int, list[str]]:
-    """Gives the number of outcomes, and why any file was refused."""
+def load(
+    branch: DataBranch, results: Path, history: History, nights: int
+) -> tuple[str, int, list[str]]:
+    """Gives the branch's commit, the number of outcomes, and why any file was refused."""
     outcomes, refusals = 0, []
     with branch.snapshot() as snapshot:
         folders = layout.recent_folders(snapshot.paths, nights)
@@ -30,11 +32,11 @@ def load(branch: DataBranch, results: Path, history: History, nights: int) -> tu
             except UsageError as error:
                 # One bad file must not stop every night that follows.
                 refusals.append(str(error).replace(f"{snapshot.folder}/", ""))
-    return outcomes, refusals
+    return snapshot.head, outcomes, refusals
 
 
 def unsaved(results: Path) -> list[str]:
-    """The pins and programs, relative to `results`, that did not come from the branch."""
+    """The mirrored files, relative to `results`, that did not come from the branch."""
     receipt = results / _RECEIPT
     loaded = receipt.read_text(encoding="utf-8").splitlines() if receipt.exists() else []
     files = [file for folder in layout.MIRRORED for file in (results / folder).rglob("[!.]*")]

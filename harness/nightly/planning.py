@@ -2,35 +2,40 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 
-import msgspec
+from packaging import tags
 
 from harness.analysis.coverage import coverage
 from harness.errors import HarnessError, UsageError
 from harness.history import History
+from harness.nightly.jobs import MACOS, Job, without_a_stack
+from harness.project import Project
 from harness.records import Lane, Stack
-from harness.stacks import Pin, Stacks
+from harness.redaction import redact
+from harness.stacks import Pin, Stacks, names
+from harness.stacks.pairing import Pairing
+from harness.stacks.settings import StackConfig
 
 EVERY_LANE = (Lane.NIGHTLY_EXECUTORCH, Lane.NIGHTLY, Lane.RELEASE, Lane.CANARY, "rc")
 # GitHub's limit for one matrix.
 _MOST_JOBS = 256
-
-
-class Job(msgspec.Struct, frozen=True):
-    # Valid as the name of a file and of an artifact.
-    id: str
-    stack: str
-    shard: str
-    # A job on macOS runs the one flow that Linux can only lower.
-    macos: bool
+_LONGEST_REASON = 500
+# What GitHub's macos-15 runners can install.
+_MAC_WHEELS = tuple(tags.mac_platforms((15, 0), "arm64"))
 
 
 @dataclass
 class Plan:
+    """The stacks of one night, and the jobs that run them."""
+
     stacks: dict[str, Stack] = field(default_factory=dict)
+    # The names of those for macOS, which has its own builds. Its jobs lock them.
+    on_macos: list[str] = field(default_factory=list)
     errors: list[HarnessError] = field(default_factory=list)
+    unpinned: list[Job] = field(default_factory=list)
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
     def lanes(self) -> list[Lane]:
@@ -38,14 +43,21 @@ class Plan:
 
     def jobs(self, history: History, shards: int, macos_shards: int) -> list[Job]:
         """With fewer shards than asked for, if that is what it takes to fit in a matrix."""
-        done = {name for name, stack in self.stacks.items() if _is_done(history, stack)}
+        macs = {stack.name: stack for stack in history.stacks() if stack.platform == MACOS}
+        sides = [(name, False, shards, stack) for name, stack in self.stacks.items()]
+        wanted = [
+            # On a stack that has run, only new and edited cases are left.
+            (name, macos, min(count, 1) if stack and _is_done(history, stack) else count)
+            for name, macos, count, stack in (
+                *sides,
+                *((name, True, macos_shards, macs.get(name)) for name in self.on_macos),
+            )
+        ]
         for most in range(min(max(shards, macos_shards), _MOST_JOBS), 0, -1):
             jobs = [
                 job
-                for number, name in enumerate(self.stacks, 1)
-                for macos, wanted in ((False, shards), (True, macos_shards))
-                # On a stack that has run, only new and edited cases are left.
-                for job in _jobs(number, name, macos, min(wanted, 1 if name in done else most))
+                for number, (name, macos, count) in enumerate(wanted, 1)
+                for job in self._jobs(number, name, macos, min(count, most))
             ]
             if len(jobs) <= _MOST_JOBS:
                 return jobs
@@ -54,36 +66,76 @@ class Plan:
             "divide them among several runs"
         )
 
+    def note_failure(self, name: str, lane: Lane | None, error: HarnessError, macos: bool) -> None:
+        self.errors.append(error)
+        if lane or name in list(Lane):
+            reason = redact(str(error))[:_LONGEST_REASON]
+            self.unpinned.append(without_a_stack(name, macos, reason, self.time, lane))
 
-def plan(stacks: Stacks, history: History, specs: Sequence[str]) -> Plan:
+    def _jobs(self, number: int, name: str, macos: bool, shards: int) -> list[Job]:
+        stem = (
+            f"{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:80]}-{'macos' if macos else 'linux'}"
+        )
+        lane = self.stacks[name].lane if name in self.stacks else None
+        return [
+            Job(f"{stem}-{i}", name, f"{i}/{shards}", macos, lane, self.time)
+            for i in range(1, shards + 1)
+        ]
+
+
+def plan(project: Project, history: History, specs: Sequence[str], macos: bool) -> Plan:
     """A stack that cannot be pinned does not keep the others from running."""
-    found, pins = Plan(), []
+    stacks, found = Stacks(project), Plan()
+    mac_index = Pairing(
+        replace(StackConfig.of(project), wheel_platforms=_MAC_WHEELS), stacks.releases
+    )
     for spec in specs:
+        pins = []
         try:
-            pins += _pins(stacks, history, spec)
+            pins = _pins(stacks, history, spec)
         except HarnessError as error:
-            found.errors.append(error)
-    for pin in dict.fromkeys(pins):
+            found.note_failure(spec, None, error, macos=False)
+        for pin in pins:
+            try:
+                stacks.locker.keep(pin.name, again=False)
+                found.stacks[pin.name] = stacks.identify(pin)
+            except HarnessError as error:
+                found.note_failure(pin.name, pin.lane, error, macos=False)
         try:
-            stacks.locker.keep(pin.name, again=False)
-            found.stacks[pin.name] = stacks.identify(pin)
+            on_macos = _macos_names(mac_index, spec, pins) if macos else []
+            found.on_macos += [name for name in on_macos if name not in found.on_macos]
         except HarnessError as error:
-            found.errors.append(error)
+            found.note_failure(spec, None, error, macos=True)
     return found
+
+
+def _macos_names(index: Pairing, text: str, pins: list[Pin]) -> list[str]:
+    """Nightlies and candidates are built for macOS apart, with gaps of their own."""
+    spec = names.parse(text)
+    ends = (spec.first, spec.last) if isinstance(spec, names.Range) else (text, text)
+    first, last = map(names.parse, ends)
+    if isinstance(last, names.Nightly | names.Newest) and last.lane in names.NIGHTLY_LANES:
+        days = index.nights(last.lane)
+        start, end = ([e.day] if isinstance(e, names.Nightly) else days[-1:] for e in (first, last))
+        return [str(names.Nightly(last.lane, day)) for day in days if start <= [day] <= end]
+    if isinstance(spec, names.ReleaseCandidate):
+        versions = [version for version in index.candidates() if spec.version in (None, version)]
+        return [f"rc:{version}" for version in sorted(versions)[-1:]]
+    return [pin.name for pin in pins]
 
 
 def _pins(stacks: Stacks, history: History, spec: str) -> list[Pin]:
     """As `Stacks.resolve`, but it is no fault that there is no canary or candidate at present."""
-    names = [spec]
+    wanted = [spec]
     if spec in (Lane.RELEASE, Lane.CANARY, "rc"):
         stacks.releases.refresh()
     if spec == Lane.RELEASE:
-        names = [*_missed_releases(stacks, history), spec]
+        wanted = [*_missed_releases(stacks, history), spec]
     elif spec == Lane.CANARY:
-        names = stacks.lanes.newest_releases(1)[1:]
+        wanted = stacks.lanes.newest_releases(1)[1:]
     elif spec == "rc" and not stacks.locker.pairing.candidates():
-        names = []
-    return [pin for name in names for pin in stacks.resolve(name)]
+        wanted = []
+    return [pin for name in wanted for pin in stacks.resolve(name)]
 
 
 def _missed_releases(stacks: Stacks, history: History) -> list[str]:
@@ -102,8 +154,3 @@ def _is_done(history: History, stack: Stack) -> bool:
         if runs and not (found.missing_shards or found.missing_cells):
             return True
     return False
-
-
-def _jobs(number: int, stack: str, macos: bool, shards: int) -> list[Job]:
-    stem = f"{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', stack)[:80]}-{'macos' if macos else 'linux'}"
-    return [Job(f"{stem}-{i}", stack, f"{i}/{shards}", macos) for i in range(1, shards + 1)]

@@ -130,7 +130,11 @@ class PytorchIndex:
     def _ranks(self) -> dict[tags.Tag, int]:
         python = tuple(map(int, self._config.settings.python.split(".")))
         abi = f"cp{python[0]}{python[1]}"
-        supported = [*tags.cpython_tags(python, [abi]), *tags.compatible_tags(python, abi)]
+        platforms = self._config.wheel_platforms
+        supported = [
+            *tags.cpython_tags(python, [abi], platforms),
+            *tags.compatible_tags(python, abi, platforms),
+        ]
         return {tag: rank for rank, tag in enumerate(supported)}
 
 

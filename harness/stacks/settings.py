@@ -44,6 +44,8 @@ class StackConfig:
 
     project: Project
     settings: StackSettings
+    # Platform tags, to see which builds PyTorch's indexes have for another machine.
+    wheel_platforms: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, project: Project) -> "StackConfig":

@@ -13,6 +13,7 @@ from harness.nightly import archives
 from harness.nightly.branch import DataBranch, Snapshot
 from tests.factories import failed, nightly, outcome, run, stack
 from tests.rehearsal.remote import git, make_remote
+from tests.report.histories import Page, render
 
 COMMIT = "pins/commits/abc1234.txt"
 PROGRAM = "programs/1.6.0/net[a%3Ab].xnnpack.pte"
@@ -120,7 +121,8 @@ def test_lost_and_damaged_archives_are_listed_and_the_rest_is_saved(team, capsys
         archive.writestr("outcomes.jsonl", '{"type":"export-harness-history","version":1}\n')
     ids = ("good", "cut", "lost")
     jobs = [
-        {"id": i, "stack": "S", "shard": f"{n}/3", "macos": False} for n, i in enumerate(ids, 1)
+        {"id": i, "stack": nightly(1).name, "shard": f"{n}/3", "macos": False}
+        for n, i in enumerate(ids, 1)
     ]
     assert team.save(expect=json.dumps(jobs)) == 3
     summary = capsys.readouterr().out
@@ -129,7 +131,34 @@ def test_lost_and_damaged_archives_are_listed_and_the_rest_is_saved(team, capsys
     assert team.loaded() == [good]
 
 
-def test_a_parcel_adds_only_what_belongs_on_the_branch(team, capsys):
+def one_job(name, macos):
+    return json.dumps([{"id": "x", "stack": name, "shard": "1/1", "macos": macos}])
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (
+            {"expect": one_job("nightly:2026-08-02", macos=True)},
+            "on macos-arm64 nightly:2026-08-02 No results for that night: its job was lost.",
+        ),
+        (
+            {"expect": one_job("1.7.0", macos=False)},
+            "release 1.7.0 No results for that stack: its job was lost.",
+        ),
+        ({"planned": "release"}, "it could not be planned: the plan job failed"),
+    ],
+)
+def test_what_a_night_was_meant_to_run_reaches_the_site(team, options, expected):
+    team.job("earlier", outcome(on=nightly(1)), outcome(on=stack()))
+    assert team.save(**options) == 3
+    team.loaded()
+    site = render(team.folder / "main", [])
+    assert expected in Page(site / "index.html").text
+    assert "no results" in (site / "badge.svg").read_text()
+
+
+def test_an_archive_adds_only_what_belongs_on_the_branch(team, capsys):
     lock = {"format": 1, "name": "1.0.0", "day": "2026-01-01", "platform": "p", "python": "3"}
     lock["packages"] = []
     unwanted = {

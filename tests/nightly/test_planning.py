@@ -2,6 +2,7 @@ import json
 
 import pytest
 import typer
+from packaging.tags import platform_tags
 
 from harness.cli import nightly as cli
 from harness.errors import UsageError
@@ -23,27 +24,48 @@ def planned(capsys, *specs, **options):
     with pytest.raises(typer.Exit) as ended:
         cli.plan(list(specs), **options)
     outputs = dict(line.split("=", 1) for line in capsys.readouterr().out.splitlines())
-    return ended.value.exit_code, json.loads(outputs["jobs"] or "[]")
+    return ended.value.exit_code, *(
+        json.loads(outputs[name] or "[]") for name in ("jobs", "unpinned")
+    )
 
 
 def test_a_lane_that_cannot_be_pinned_does_not_stop_the_others(world, capsys):  # noqa: F811
     world.index.publish(executorch("7.2.0.dev20260819", ["torch==8.1.0"]))
-    status, jobs = planned(capsys, "", shards=2, macos_shards=1)
+    status, jobs, unpinned = planned(capsys, "", shards=2, macos_shards=1)
     assert status == 3  # The index has no nightly torch.
+    names = ("nightly-executorch:2026-08-19", "7.1.0", "executorch==7.1.0,torch==8.2.0")
     assert [(job["stack"], job["shard"], job["macos"]) for job in jobs] == [
-        (name, shard, macos)
-        for name in ("nightly-executorch:2026-08-19", "7.1.0", "executorch==7.1.0,torch==8.2.0")
-        for shard, macos in (("1/2", False), ("2/2", False), ("1/1", True))
+        *((name, shard, False) for name in names for shard in ("1/2", "2/2")),
+        *((name, "1/1", True) for name in names),
     ]
+    assert {(job["stack"], job["lane"]) for job in unpinned} == {("nightly", "nightly")}
     results = world.root / "results"
     assert loading.unsaved(results)
     for path in loading.unsaved(results):
         layout.check(path, (results / path).read_bytes())
 
 
+@pytest.mark.parametrize(
+    ("spec", "linux", "macos"),
+    [
+        ("nightly-executorch", [19], [20]),
+        ("nightly-executorch:2026-08-17..2026-08-20", [17, 19], [18, 20]),
+        ("nightly-executorch:2026-08-19", [19], []),
+    ],
+)
+def test_macos_jobs_follow_the_macos_wheels(world, capsys, spec, linux, macos):  # noqa: F811
+    for day in range(17, 21):
+        tag = next(iter(platform_tags())) if day % 2 else "macosx_14_0_arm64"
+        version = f"7.2.0.dev202608{day}"
+        world.index.publish(executorch(version, ["torch==8.1.0"], tag=f"py3-none-{tag}"))
+    status, jobs, _ = planned(capsys, spec, macos_shards=1)
+    days = [[int(j["stack"][-2:]) for j in jobs if j["macos"] is on] for on in (False, True)]
+    assert (status, days) == (0, [linux, macos])
+
+
 def test_releases_since_the_last_one_run_are_all_planned(world, history, capsys):  # noqa: F811
     history.add(outcome(on=world.identify("7.0.0")))
-    status, jobs = planned(capsys, "release rc")
+    status, jobs, _ = planned(capsys, "release rc")
     assert (status, [job["stack"] for job in jobs]) == (0, ["7.0.1", "7.1.0"])
 
 
@@ -61,7 +83,7 @@ def test_a_stack_that_has_had_a_whole_run_takes_one_job(history):
 def test_a_backfill_gets_fewer_shards_to_fit_in_a_matrix(history):
     def jobs(nights):
         stacks = {stack.name: stack for stack in map(nightly, range(nights))}
-        return Plan(stacks).jobs(history, shards=8, macos_shards=1)
+        return Plan(stacks, list(stacks)).jobs(history, shards=8, macos_shards=1)
 
     fitted = jobs(60)
     assert len({job.id for job in fitted}) == 240

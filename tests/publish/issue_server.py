@@ -1,4 +1,4 @@
-"""The loopback GitHub, with the issue endpoints of one repository."""
+"""The loopback GitHub, with the issue and Pages endpoints of one repository."""
 
 import json
 
@@ -15,6 +15,9 @@ class IssueServer(GitHubServer):
         super().__init__()
         self.issues = []
         self.keeps_labels = True
+        # Pages' build version -> the first artifact deployed under it, which is the one served.
+        self.deployments = {}
+        self.deployment_statuses = ["succeed"]
         issues = f"/repos/{REPOSITORY}/issues"
         refusal = {"message": "Resource not accessible by integration"}
         self._forbidden = json_reply(refusal, 403)
@@ -25,6 +28,10 @@ class IssueServer(GitHubServer):
         self.route("POST", issues, self._writing(self._create))
         self.route("PATCH", rf"{issues}/(\d+)", self._writing(self._edit))
         self.route("POST", rf"{issues}/(\d+)/comments", self._writing(self._comment))
+        pages = f"/repos/{REPOSITORY}/pages/deployments"
+        self.route("GET", "/id-token", self._id_token)
+        self.route("POST", pages, self._writing(self._deploy))
+        self.route("GET", rf"{pages}/\w+", self._deployment_status)
 
     @property
     def writes(self):
@@ -42,6 +49,21 @@ class IssueServer(GitHubServer):
     def set_state(self, number, state, user="someone", reason="completed"):
         closer = {"login": user} if state == "closed" else None
         self.issue(number).update(state=state, closed_by=closer, state_reason=reason)
+
+    def _id_token(self, request):
+        allowed = request.headers.get("Authorization") == "Bearer job"
+        return json_reply({"value": "signed"}) if allowed else self._forbidden
+
+    def _deploy(self, fields):
+        if fields["oidc_token"] != "signed":
+            return self._forbidden
+        self.deployments.setdefault(fields["pages_build_version"], fields["artifact_id"])
+        return json_reply({"id": fields["pages_build_version"], "page_url": f"{self.url}/site/"})
+
+    def _deployment_status(self, _):
+        status, *later = self.deployment_statuses
+        self.deployment_statuses = later or [status]
+        return json_reply({"status": status})
 
     def _list(self, request):
         query = request.query

@@ -17,10 +17,11 @@ from tests.publish.issue_server import REPOSITORY, IssueServer
 from tests.rehearsal.actions import Player
 from tests.rehearsal.nightlies import UNIMPORTABLE, WRONG_SIGMOID, Builder, stack_name
 from tests.rehearsal.remote import git, make_remote
+from tests.report.histories import Page
 from tests.stacks.fake_wheels import sha
 from tests.stacks.index_server import IndexServer
 
-FIRST, TWIN, MISSING, BROKEN, BUGGY, FIXED = (date(2026, 11, day) for day in range(9, 15))
+FIRST, TWIN, LOST, BROKEN, BUGGY, FIXED = (date(2026, 11, day) for day in range(9, 15))
 GATE, SUM = ("gate", "xnnpack"), ("total", "xnnpack")
 CASES = """\
 import torch
@@ -41,6 +42,16 @@ def gate() -> Case:
 @case(flows=["xnnpack"])
 def total() -> Case:
     return Case(Total(), (torch.randn(8),))
+
+
+class Branch(torch.nn.Module):
+    def forward(self, x):
+        return x if x.sum() > 0 else -x
+
+
+@case(flows=["xnnpack"])
+def never() -> Case:
+    return Case(Branch(), (torch.randn(8),))
 """
 
 
@@ -50,8 +61,6 @@ class Rehearsal:
         self.project = folder / "project"
         (self.project / "cases").mkdir(parents=True)
         (self.project / "cases" / "models.py").write_text(CASES)
-        (self.project / "pyproject.toml").write_text("[tool.harness]\n")
-        self.remote = make_remote(folder / "remote.git", self.project)
         self.builder = Builder(folder / "wheels", index, github)
         self.variables = {
             "HARNESS_NIGHTLY_INDEX": index.nightly,
@@ -60,15 +69,27 @@ class Rehearsal:
             # The loopback index has no torch, so it is the release's, from the package index.
             "HARNESS_CPU_WHEELS": "0",
         }
+        self.harness(self.project, "init")
+        self.remote = make_remote(folder / "remote.git", self.project)
 
-    def night(self, day, shards=1, lost=()):
+    def play(self, workflow, name, inputs, **options):
+        caller, folder = self.project / ".github" / "workflows" / workflow, self.folder / name
+        return Player(
+            caller, self.remote, folder, self.github, self.variables, inputs, **options
+        ).play()
+
+    def night(self, day, shards=1, lost=(), public=True):
         print(f"\n===== {day} =====", flush=True)
-        inputs = {"stacks": "nightly-executorch", "shards": str(shards), "macos-shards": "0"}
-        folder = self.folder / str(day)
-        played = Player("nightly.yml", self.remote, folder, self.variables, inputs, lost).play()
+        inputs = {"stacks": "nightly-executorch", "shards": str(shards)}
+        played = self.play("nightly.yml", str(day), inputs, lost=lost, public=public)
         print(played.summary)
-        assert played.site, "no site was deployed"
-        assert (played.site / "index.html").is_file()
+        assert (bool(played.site), bool(played.kept_site)) == (public, not public)
+        site = played.site or played.kept_site
+        played.front, played.badge = (
+            Page(site / "index.html").text,
+            (site / "badge.svg").read_text(),
+        )
+        played.feed = (site / "feed.xml").read_text()
         return played
 
     def harness(self, project, *arguments):
@@ -77,7 +98,7 @@ class Rehearsal:
 
     def remove_environments(self):
         """A stack is found by its lock, which is in the folder of the job that planned it."""
-        for day in (FIRST, TWIN, BROKEN, BUGGY, FIXED):
+        for day in (FIRST, TWIN, LOST, BROKEN, BUGGY, FIXED):
             for project in self.folder.glob(f"{day}/plan-*/work"):
                 self.harness(project, "stacks", "remove", stack_name(day))
 
@@ -86,16 +107,22 @@ def play(stage):
     publish, issues = stage.builder.publish, stage.github.issues
 
     publish(FIRST, "first")
-    played = stage.night(FIRST, shards=2)
+    played = stage.night(FIRST, shards=2, public=False)
     assert (played.faults, issues) == ([], [])
     assert len(json.loads(played.jobs["plan"]["outputs"]["jobs"])) == 2
+    assert "1 failing (all accepted)" in played.front
+    assert "no new failures" in played.badge
 
     publish(TWIN, "first")
     assert (stage.night(TWIN).faults, issues) == ([], [])
 
-    played = stage.night(MISSING, lost=["run-*"])
+    publish(LOST, "first")
+    played = stage.night(LOST, lost=["run-*"])
     assert (played.faults, issues) == ([("save", 3)], [])
-    assert f"No results: `{stack_name(TWIN)}, shard 1/1" in played.summary
+    assert f"No results: `{stack_name(LOST)}, shard 1/1" in played.summary
+    for text in (played.front, played.feed, played.summary):
+        assert "No results for that night: its job was lost." in text
+    assert "no results" in played.badge
 
     publish(BROKEN, "broken", UNIMPORTABLE)
     assert (stage.night(BROKEN).faults, issues) == ([("run", 3)], [])
@@ -117,13 +144,12 @@ def play(stage):
     assert played.faults == []
     assert [(issue["state"], len(issue["comments"])) for issue in issues] == [("closed", 1)]
     pages = "".join(page.read_text() for page in played.site.rglob("*.html"))
-    assert all(str(day) in pages for day in (FIRST, TWIN, BROKEN, BUGGY, FIXED))
+    assert all(str(day) in pages for day in (FIRST, TWIN, LOST, BROKEN, BUGGY, FIXED))
 
 
 def bisect_by_hand(stage):
     inputs = {"cases": "gate", "from": stack_name(BUGGY), "to": stack_name(FIXED)}
-    folder = stage.folder / "by-hand"
-    played = Player("bisect.yml", stage.remote, folder, stage.variables, inputs).play()
+    played = stage.play("bisect.yml", "by-hand", inputs)
     assert played.faults == []
     assert f"First good: `{stack_name(FIXED)}`" in played.summary
 
@@ -135,7 +161,11 @@ def check_history(stage):
         stacks = {stack.day: stack for stack in history.stacks() if stack.lane}
         verdicts = {day: settle_cells(history.outcomes(stack)) for day, stack in stacks.items()}
         assert {
-            day: {cell: verdict.outcome.status for cell, verdict in cells.items()}
+            day: {
+                cell: verdict.outcome.status
+                for cell, verdict in cells.items()
+                if cell in (GATE, SUM)
+            }
             for day, cells in verdicts.items()
         } == {
             FIRST: {GATE: "passed", SUM: "passed"},

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,19 +33,31 @@ class Played:
     # (job, command, exit status).
     commands: list = field(default_factory=list)
     summary: str = ""
+    # What Pages serves, and what was kept as an artifact.
     site: Path | None = None
+    kept_site: Path | None = None
 
     @property
     def faults(self):
         return [(job, status) for job, _, status in self.commands if status]
 
 
+def called_by(job):
+    return WORKFLOWS / Path(job["uses"].partition("@")[0]).name
+
+
 class Player:
-    def __init__(self, workflow, remote, folder, variables, inputs, lost=()):
-        """`lost` are patterns of artifacts that never arrive."""
-        self._workflow = yaml.safe_load((WORKFLOWS / workflow).read_text())
+    def __init__(self, caller, remote, folder, github, variables, inputs, lost=(), public=True):
+        """`caller` is a workflow file that calls one of ours.
+
+        `lost` are patterns of artifacts that never arrive.
+        """
+        (call,) = yaml.safe_load(caller.read_text())["jobs"].values()
+        self._workflow = yaml.safe_load(called_by(call).read_text())
         self._remote, self._folder, self._variables = remote, folder, variables
-        self._inputs, self._lost = inputs, lost
+        self._inputs = _expand(call["with"], {"inputs": inputs}) | inputs
+        self._lost, self._github = lost, github
+        self._event = {"repository": {"visibility": "public" if public else "private"}}
         self._artifacts = folder / "artifacts"
         self._artifacts.mkdir(parents=True)
         self._played = Played()
@@ -52,6 +65,11 @@ class Player:
     def play(self):
         for name, job in self._workflow["jobs"].items():
             self._played.jobs[name] = self._job(name, job)
+        for artifact in self._artifacts.glob("site*"):
+            if artifact.name == "site":
+                self._played.kept_site = artifact
+            elif _artifact_id(artifact) in self._github.deployments.values():
+                self._played.site = artifact
         return self._played
 
     def _job(self, name, job):
@@ -72,24 +90,28 @@ class Player:
         home = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self._folder))
         for part in ("work", "temp"):
             (home / part).mkdir()
-        token = "writer" if job["permissions"].get("issues") == "write" else "reader"
+        token = "writer" if "write" in job["permissions"].values() else "reader"
         context |= {
-            "github": {"token": token, "run_attempt": "1"},
+            "github": {"token": token, "run_attempt": "1", "event": self._event},
             "runner": {"temp": str(home / "temp")},
             "steps": {},
         }
+        context["env"] = _expand(job.get("env", {}), context)
+        if job["permissions"].get("id-token") == "write":
+            context["env"]["ACTIONS_ID_TOKEN_REQUEST_URL"] = f"{self._github.url}/id-token"
+            context["env"]["ACTIONS_ID_TOKEN_REQUEST_TOKEN"] = "job"
         sound = True
         for step in job["steps"]:
             if not _holds(step, context, sound):
                 continue
-            outputs = {}
             if "uses" in step:
-                self._action(step["uses"], _expand(step.get("with", {}), context), home / "work")
-                status = 0
+                inputs = _expand(step.get("with", {}), context)
+                status, outputs = 0, self._action(step["uses"], inputs, home / "work")
             else:
-                given = [
-                    _expand(one.get("env", {}), context) for one in (self._workflow, job, step)
-                ]
+                first, last = (
+                    _expand(one.get("env", {}), context) for one in (self._workflow, step)
+                )
+                given = [first, context["env"], last]
                 status, outputs = self._run(name, step["run"], given, home)
             sound &= status == 0
             outcome = "failure" if status else "success"
@@ -104,7 +126,9 @@ class Player:
         files = {"GITHUB_OUTPUT": home / "output", "GITHUB_STEP_SUMMARY": home / "summary"}
         for file in files.values():
             file.write_text("")
-        variables = {k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "GH_"))}
+        variables = {
+            k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "GH_", "ACTIONS_"))
+        }
         for more in (*given, files, self._variables):
             variables |= {name: str(value) for name, value in more.items()}
         variables["RUNNER_TEMP"] = str(home / "temp")
@@ -134,16 +158,20 @@ class Player:
                 if path.exists() and not any(fnmatch.fnmatch(name, lost) for lost in self._lost):
                     hidden = shutil.ignore_patterns(".*")
                     shutil.copytree(path, self._artifacts / name, ignore=hidden)
+                    return {"artifact_id": _artifact_id(self._artifacts / name)}
             case "download-artifact" if "name" in inputs:
                 shutil.copytree(self._artifacts / inputs["name"], path, dirs_exist_ok=True)
             case "download-artifact":
                 found = list(self._artifacts.glob(inputs["pattern"]))
                 for artifact in found:
                     shutil.copytree(artifact, path / artifact.name if len(found) > 1 else path)
-            case "deploy-pages":
-                self._played.site = self._artifacts / inputs["artifact_name"]
             case unknown:
                 raise NotImplementedError(unknown)
+        return {}
+
+
+def _artifact_id(folder):
+    return zlib.crc32(bytes(folder))
 
 
 def _holds(item, context, sound):

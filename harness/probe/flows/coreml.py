@@ -1,12 +1,16 @@
 import importlib.util
+import os
+import subprocess
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from harness import Case
 from harness.probe import compat
 from harness.probe.failures import CaseError
 from harness.probe.flows import Flow
+from harness.probe.trial import Programs, Trial
 
 
 class CoreML(Flow):
@@ -14,7 +18,7 @@ class CoreML(Flow):
 
     name = "coreml"
     runs_on = "macos"
-    option_names = ("coreml_target", "coreml_precision")
+    option_names = ("coreml_target", "coreml_precision", "coreml_compute_units")
     remedies: Mapping[str, str] = {
         r"minimum.deployment.target": "Raise the case's `coreml_target` option.",
         r"Unsupported fx node|convert function for op": (
@@ -45,12 +49,29 @@ class CoreML(Flow):
         if "coreml_target" in case.options:
             target = _member(coremltools.target, case.options["coreml_target"])
             chosen["minimum_deployment_target"] = target
+        units = case.options.get("coreml_compute_units") or _usable_compute_units()
+        chosen["compute_unit"] = _member(coremltools.ComputeUnit, units)
         return list(CoreMLBackend.generate_compile_specs(**chosen))
 
     def partitioners(self, case: Case) -> list[Any]:
         from executorch.backends.apple.coreml.partition import CoreMLPartitioner
 
         return [CoreMLPartitioner(compile_specs=self.compile_specs(case))]
+
+    def execute(self, trial: Trial, programs: Programs, folder: Path) -> str:
+        # The delegate's cache is in the user's Library, and a second worker waits only 100 ms for
+        # its lock. Foundation looks for the Library under this variable.
+        os.environ["CFFIXED_USER_HOME"] = str(folder)
+        return super().execute(trial, programs, folder)
+
+
+def _usable_compute_units() -> str:
+    """A virtual Mac, as GitHub's are, has no Neural Engine and only an emulated GPU."""
+    if sys.platform != "darwin":
+        return "all"
+    query = ["/usr/sbin/sysctl", "-n", "kern.hv_vmm_present"]
+    is_virtual = subprocess.run(query, capture_output=True, check=False).stdout.strip() == b"1"
+    return "cpu_only" if is_virtual else "all"
 
 
 def _member(enumeration: Any, name: str) -> Any:

@@ -24,6 +24,7 @@ class Catalog:
         self.selection = selection
         self.read_at = datetime.now(UTC)
         self.files = selection.files(project)
+        self.has_every_case = selection.has_every_case(project)
         self._finder = FlowFinder(project.root)
         for name in selection.flows:
             self._finder.find(name, [file.path for file in self.files])
@@ -68,9 +69,10 @@ class Catalog:
             # A script's own verdict is always worth having.
             return [SCRIPT]
         try:
-            return [self._finder.find(name, [file.path]) for name in chosen if name != SCRIPT.name]
+            flows = [self._finder.find(name, [file.path]) for name in chosen if name != SCRIPT.name]
         except UsageError as error:
             raise UsageError(f"{file.path}: case {declaration.name}: {error}") from None
+        return [flow for flow in flows if self.selection.runs_on in (None, flow.runs_on)]
 
 
 def of_shard(

@@ -30,6 +30,15 @@ class Selection:
     shard: tuple[int, int] = (1, 1)
     # From pytest's node ids: a file, and `case[@stack][::flow]` in it.
     names: tuple[tuple[Path, str], ...] = ()
+    # Only the flows whose programs need this system, such as "macos".
+    runs_on: str | None = None
+
+    def has_every_case(self, project: Project) -> bool:
+        if self.paths or self.keyword or self.tags or self.names:
+            return False
+        return self.everything or all(
+            map(self._wants_file, _case_files_under(project.cases, project.root))
+        )
 
     def files(self, project: Project) -> list[CaseFile]:
         found: dict[Path, CaseFile] = {}

@@ -220,6 +220,8 @@ class Batch:
                     shard=self._cases.selection.shard,
                     cells=len(self.pending) + len(self.result.results),
                     broken=self.result.broken,
+                    every_case=self._cases.has_every_case and self.order.only is None,
+                    flows=self._cases.selection.flows,
                 )
             )
 
