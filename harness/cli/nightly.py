@@ -2,7 +2,6 @@
 
 import tempfile
 from collections import Counter
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -12,22 +11,18 @@ import typer
 from typer import Argument, Option
 
 from harness.cli import options
-from harness.cli.run import print_summary
 from harness.cli.stored import open_history
 from harness.cli.text import show
 from harness.errors import ExitStatus, UsageError
 from harness.github import GitHub
 from harness.history import History
-from harness.nightly import archives, loading, pages, planning, running
+from harness.nightly import archives, loading, pages, planning
 from harness.nightly.branch import DataBranch
 from harness.nightly.jobs import decode, without_a_stack
 from harness.project import Project
 from harness.records import Lane
 from harness.redaction import redact
-from harness.runner.collect.selection import Selection
 from harness.runner.collect.shards import parse_shard
-from harness.runner.engine import Engine
-from harness.runner.sweep import start_summary, sweep
 from harness.stacks.settings import StackConfig
 from harness.text import abridged, code_span, counted
 
@@ -91,18 +86,13 @@ def run(
     db: options.Database = None,
 ) -> None:
     """Run one job, as `harness run --all` does, accepting what a flow's first night showed."""
+    # Imported late, since the other steps run no cell and the runner is slow to import.
+    from harness.cli.run import print_summary
+    from harness.nightly.running import run_job
+
     project = Project.find()
-    platform = StackConfig.of(project).platform
-    system = platform.partition("-")[0] if only_native else None
-    selection = Selection(everything=True, shard=parse_shard(shard), runs_on=system)
     with History.open(db or project.database) as history:
-        before = running.flows_run(history, platform)
-        engine = Engine(project, history, selection, workers=workers, show_progress=True)
-        pins = [engine.stacks.one(stack, "a job")]
-        summary = start_summary(engine, pins, None, use_known=True)
-        with closing(engine):
-            sweep(engine, pins, False, summary)
-    running.apply_baselines(summary, project.results, before)
+        summary = run_job(project, history, stack, parse_shard(shard), only_native, workers)
     print_summary(summary, json=False)
     raise typer.Exit(summary.status)
 

@@ -131,7 +131,8 @@ def play(stage):
     assert stage.night(BUGGY).faults == [("run", 1)]
     assert [issue["state"] for issue in issues] == ["open"]
     for expected in (
-        f"Last good: `{stack_name(TWIN)}`",
+        # The bisect runs the cell on the night that was lost.
+        f"Last good: `{stack_name(LOST)}`",
         f"First bad: `{stack_name(BUGGY)}`",
         "Package: `executorch`",
         f"executorch/compare/{sha('first')}...{sha('buggy')}",
@@ -170,6 +171,7 @@ def check_history(stage):
         } == {
             FIRST: {GATE: "passed", SUM: "passed"},
             TWIN: {GATE: "passed", SUM: "passed"},
+            LOST: {GATE: "passed"},
             BROKEN: {},
             BUGGY: {GATE: "failed", SUM: "passed"},
             FIXED: {GATE: "passed", SUM: "passed"},
@@ -182,7 +184,7 @@ def check_history(stage):
             (b.case, b.kind, b.before.day, b.after.day, b.untested, b.package)
             for b in history.bisections()
         ] == [
-            ("gate", ChangeKind.REGRESSION, TWIN, BUGGY, (stack_name(BROKEN),), "executorch"),
+            ("gate", ChangeKind.REGRESSION, LOST, BUGGY, (stack_name(BROKEN),), "executorch"),
             ("gate", ChangeKind.FIX, BUGGY, FIXED, (), "executorch"),
         ]
     assert git(stage.remote, "log", "--diff-filter=a", "--oneline", "harness-data") == ""
