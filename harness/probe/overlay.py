@@ -29,6 +29,11 @@ def prove() -> dict[str, list[str]]:
     return loaded
 
 
+def linked_folders() -> list[Path]:
+    """Where the carrier's files really are, if there is a carrier: among the cache's stacks."""
+    return [Path(sys.prefix).parents[1]] if _laid(sys.prefix) else []
+
+
 @functools.cache
 def _laid(prefix: str) -> dict[str, dict[str, str]]:
     listing = Path(prefix, _LISTING)

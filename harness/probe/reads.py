@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from harness.probe import channel
+from harness.probe import channel, overlay
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", "/System", "/Library")
 _ignored: tuple[str, ...] = ()
@@ -43,6 +43,7 @@ def watch() -> None:
     ignore(package / "probe", package / "__init__.py", tempfile.gettempdir(), *_SYSTEM)
     # Not the whole prefix, which may be /usr or hold the project.
     ignore(Path(sys.prefix, "bin"), Path(sys.prefix, "lib"), *filter(None, sys.path))
+    ignore(*overlay.linked_folders())
     sys.path_hooks.insert(0, _find_in_users_folder)
     sys.addaudithook(_audit)
 

@@ -16,8 +16,7 @@ from harness.history import History
 from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack, Status
 from harness.redaction import redact
-from harness.stacks import Pin
-from harness.stacks.names import is_mix
+from harness.stacks.names import at_commit, is_mix
 from harness.text import code_block, code_span
 from harness.tracebacks import Frame, split
 
@@ -177,7 +176,7 @@ def _summary(evidence: Evidence, cause: str) -> str:
 def _script(evidence: Evidence) -> str:
     lead = "Save this as `repro.py` and run `uv run repro.py`, which installs the pinned packages."
     stack = evidence.original.stack
-    if not stack.name.startswith("/") and (at := Pin(stack.name).at_commit):
+    if at := at_commit(stack.name):
         commit = stack.git_hashes.get(at.package)
         revision = code_span(commit) if commit else "the edited working tree"
         lead += (

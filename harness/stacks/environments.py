@@ -126,8 +126,8 @@ class Installer:
             write_atomically(entry.installed, msgspec.json.encode(found.git_hashes))
 
     def _lay_over(self, entry: CacheEntry, lock: Lock, carrier: CacheEntry) -> None:
-        spec = names.parse(lock.name)
-        assert isinstance(spec, names.AtCommit)
+        spec = names.at_commit(lock.name)
+        assert spec is not None
         snapshot = self._sources.of(spec).snapshot(spec.revision)
         used = [other for other in self._store.entries() if _checked(other).exists()]
         others = [other.folder / "venv" for other in reversed(used[-_NEIGHBOURS:])]

@@ -37,8 +37,7 @@ class Pin(Record, frozen=True):
 
     @property
     def at_commit(self) -> names.AtCommit | None:
-        spec = None if self.external else names.parse(self.name)
-        return spec if isinstance(spec, names.AtCommit) else None
+        return None if self.external else names.at_commit(self.name)
 
 
 class Wheel(Record, frozen=True, kw_only=True):

@@ -97,8 +97,8 @@ Spec = Release | Newest | Nightly | ReleaseCandidate | Builds | Mix | AtCommit |
 
 def parse(text: str) -> Spec:
     text = text.strip()
-    if at := _AT_COMMIT.fullmatch(text):
-        return AtCommit(at[1], canonicalize_name(at[2]), at[3])
+    if at := at_commit(text):
+        return at
     if mix := _MIX.fullmatch(text):
         return Mix(mix[1], package_names(mix[2].split(",")), mix[3])
     if ".." in text and "@" not in text:
@@ -131,6 +131,11 @@ def position(spec: Spec) -> tuple[Version | str | date, ...]:
         case Builds({"executorch": Version() as executorch, "torch": Version() as torch}):
             return Lane.CANARY, executorch, torch
     return ()
+
+
+def at_commit(name: str) -> AtCommit | None:
+    found = _AT_COMMIT.fullmatch(name)
+    return AtCommit(found[1], canonicalize_name(found[2]), found[3]) if found else None
 
 
 def is_mix(name: str) -> bool:
