@@ -62,6 +62,7 @@ jobs:
         run: >-
           harness bisect --all -k "$CASES" ${FLOW:+--flow "$FLOW"} ${FROM:+--from "$FROM"}
           ${TO:+--to "$TO"} ${SCAN:+--scan} --markdown "$GITHUB_STEP_SUMMARY"
+          --source executorch=https://github.com/pytorch/executorch
         env:
           CASES: ${{ inputs.cases }}
           FLOW: ${{ inputs.flow }}

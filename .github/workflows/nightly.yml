@@ -166,7 +166,9 @@ jobs:
       - run: harness nightly load --nights 14
         env: *token
       - timeout-minutes: 120
-        run: harness bisect --new --lane "$ID" --markdown "$GITHUB_STEP_SUMMARY"
+        run: >-
+          harness bisect --new --lane "$ID" --markdown "$GITHUB_STEP_SUMMARY"
+          --source executorch=https://github.com/pytorch/executorch
       - *pack
       - if: always()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -5,23 +5,28 @@ With FOLDER, the remote, the jobs' folders and the sites are left there.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from datetime import date
+from fnmatch import fnmatch
 from pathlib import Path
 
 from harness.analysis import ChangeKind, settle_cells
+from harness.digests import digest
 from harness.history import History
+from harness.project import Project
+from harness.stacks import Stacks
 from tests.publish.issue_server import REPOSITORY, IssueServer
 from tests.rehearsal.actions import Player
 from tests.rehearsal.nightlies import UNIMPORTABLE, WRONG_SIGMOID, Builder, stack_name
 from tests.rehearsal.remote import git, make_remote
 from tests.report.histories import Page
-from tests.stacks.fake_wheels import sha
 from tests.stacks.index_server import IndexServer
 
 FIRST, TWIN, LOST, BROKEN, BUGGY, FIXED = (date(2026, 11, day) for day in range(9, 15))
+UPSTREAM = "https://github.com/pytorch/executorch"
 GATE, SUM = ("gate", "xnnpack"), ("total", "xnnpack")
 CASES = """\
 import torch
@@ -68,6 +73,9 @@ class Rehearsal:
             "GITHUB_REPOSITORY": REPOSITORY,
             # The loopback index has no torch, so it is the release's, from the package index.
             "HARNESS_CPU_WHEELS": "0",
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": f"url.{self.builder.repository.folder.as_uri()}.insteadOf",
+            "GIT_CONFIG_VALUE_0": UPSTREAM,
         }
         self.harness(self.project, "init")
         self.remote = make_remote(folder / "remote.git", self.project)
@@ -101,6 +109,10 @@ class Rehearsal:
         for day in (FIRST, TWIN, LOST, BROKEN, BUGGY, FIXED):
             for project in self.folder.glob(f"{day}/plan-*/work"):
                 self.harness(project, "stacks", "remove", stack_name(day))
+        store = Stacks(Project.find()).store
+        at_commits = f"{stack_name(FIRST)[:-2]}*:at:*"
+        store.remove([e for e in store.entries() if fnmatch(e.manifest().name, at_commits)])
+        shutil.rmtree(store.root / "sources" / digest(UPSTREAM), ignore_errors=True)
 
 
 def play(stage):
@@ -135,7 +147,8 @@ def play(stage):
         f"Last good: `{stack_name(LOST)}`",
         f"First bad: `{stack_name(BUGGY)}`",
         "Package: `executorch`",
-        f"executorch/compare/{sha('first')}...{sha('buggy')}",
+        "executorch/compare/{first}...{buggy}".format_map(stage.builder.commits),
+        f"Commit: `{stage.builder.planted[WRONG_SIGMOID][:10]}` `Tidy up for @someone (#101)`",
         "harness run cases/models.py --flow xnnpack -k gate",
     ):
         assert expected in issues[0]["body"], f"{expected} is not in:\n{issues[0]['body']}"

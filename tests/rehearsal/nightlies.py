@@ -20,6 +20,7 @@ import zipfile
 from harness.project import Project
 from harness.stacks import Stacks
 from tests.stacks.fake_wheels import sha
+from tests.stacks.git_repository import GitRepository
 
 # An edit is a file, a text in it, and what replaces that text.
 WRONG_SIGMOID = ("executorch/backends/xnnpack/operators/op_sigmoid.py", "XNNSigmoid", "XNNTanh")
@@ -40,14 +41,20 @@ class Builder:
         self._folder, self._index, self._github = folder, index, github
         self._base = folder / "base.zip"
         self._varying, self._rows = {}, []
-        folder.mkdir(parents=True, exist_ok=True)
+        # Upstream's main branch, each source's commit on it, and the commit that made each edit.
+        self.repository = GitRepository(folder / "executorch")
+        self.commits, self.planted = {}, {}
         stacks = Stacks(Project.find())
         with stacks.use(*stacks.resolve(RELEASE)) as environment:
             (packages,) = environment.python.parents[1].glob("lib/*/site-packages")
             self._read(packages, {_STAMP, *(path for path, _, _ in editable)})
+            self.repository.copy_wheel(packages / "executorch")
+        self.repository.commit("Start")
 
     def publish(self, day, source, *edits):
-        """Publish that day's wheel, as built from the main-branch commit `sha(source)`."""
+        """Publish that day's wheel, as built from the main-branch commit `commits[source]`."""
+        if source not in self.commits:
+            self.commits[source] = self._commit(source, edits)
         version = f"{UPCOMING}.dev{day:%Y%m%d}+cpu"
         info = f"executorch-{version}.dist-info"
         files = dict(self._varying)
@@ -63,7 +70,18 @@ class Builder:
         wheel = self._folder / f"executorch-{version}-{tag}.whl"
         self._write(wheel, files, f"{info}/RECORD")
         self._index.publish((wheel.name, wheel))
-        self._github.nightly_commit("pytorch/executorch", sha(version), sha(source), day)
+        self._github.nightly_commit("pytorch/executorch", sha(version), self.commits[source], day)
+
+    def _commit(self, source, edits):
+        """Undo the earlier edits, and make these among commits that change nothing that matters."""
+        files = {path.removeprefix("executorch/"): text for path, text in self._varying.items()}
+        del files["version.py"]
+        self.repository.commit("Undo the earlier edits", files)
+        self.repository.commit("Add a pass", {"exir/passes/unused.py": f"# {source}"})
+        for number, edit in enumerate(edits, 101):
+            change = {edit[0].removeprefix("executorch/"): edit[1:]}
+            self.planted[edit] = self.repository.commit(f"Tidy up for @someone (#{number})", change)
+        return self.repository.commit("Speed up a kernel", {"kernels/op_add.cpp": f"// {source}"})
 
     def _read(self, packages, varying):
         (info,) = packages.glob("executorch-*.dist-info")
