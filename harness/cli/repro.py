@@ -34,7 +34,7 @@ def command(
         Path | None, Option(metavar="EXE", help="Use this environment as it is.")
     ] = None,
     shrink: Annotated[
-        bool, Option("--shrink", help="Cut the graph down to the operators that fail.")
+        bool, Option("--shrink", help="Cut the graph down to the operators and sizes that fail.")
     ] = False,
     budget: Annotated[
         float, Option(metavar="SECONDS", min=0.001, help="Time allowed for shrinking.")
@@ -57,11 +57,12 @@ def command(
     request = Request(case, tuple(paths or ()), flow, stack, python, timeout)
     with (
         History.open(db or project.database) as history,
-        failing_cell(project, history, request) as (workspace, outcome, pin),
+        failing_cell(project, history, request) as failing,
     ):
+        outcome, pin = failing.outcome, failing.pin
         _tell(f"{outcome.case} on {outcome.flow}, {pin.name}: {explain(outcome).cause}")
         out = out or project.results / "repro" / folder.default_name(outcome)
-        reproduction = Reproduction(project, history, workspace, outcome, pin, _tell)
+        reproduction = Reproduction(project, history, failing, _tell)
         summary = reproduction.write(out, budget if shrink else None)
     show(_describe(summary, out), err=json)
     if json:
@@ -73,7 +74,7 @@ def _tell(text: str) -> None:
     show([text], err=True)
 
 
-def _describe(summary: folder.Summary, out: Path) -> list[str]:
+def _describe(summary: folder.ReproSummary, out: Path) -> list[str]:
     lines = [""]
     if summary.operators is not None:
         names = ", ".join(dict.fromkeys(summary.operators))

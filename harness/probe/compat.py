@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -48,17 +49,37 @@ def xnnpack_quantizer() -> ModuleType:
     return importlib.import_module("executorch.backends.xnnpack.quantizer.xnnpack_quantizer")
 
 
+# `torch.export.export` and its relatives, by module. No torch has them all.
+EXPORT_FUNCTIONS = {
+    "torch.export": ("export", "export_for_training", "export_for_inference", "draft_export"),
+    "torch._export": ("capture_pre_autograd_graph",),
+    "torch.export._trace": ("_export",),
+}
+
+
 def export_functions() -> list[Any]:
-    """`torch.export.export`, and those of its relatives that this torch has."""
-    homes = {
-        "torch.export": ("export", "export_for_training", "export_for_inference"),
-        "torch._export": ("capture_pre_autograd_graph",),
-        "torch.export._trace": ("_export",),
-    }
     found = (
-        getattr(importlib.import_module(m), n, None) for m, names in homes.items() for n in names
+        getattr(importlib.import_module(home), name, None)
+        for home, names in EXPORT_FUNCTIONS.items()
+        for name in names
     )
     return [function for function in found if function]
+
+
+def without_compiling() -> contextlib.AbstractContextManager[Any]:
+    """Makes compiled functions run as eager, from torch 2.6."""
+    has_stance = hasattr(torch.compiler, "set_stance") and "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if has_stance else contextlib.nullcontext()
+
+
+def absent_backends(backends: set[str]) -> list[str]:
+    """Those that this platform's runtime lacks by design. Every wheel should have XNNPACK."""
+    if not (others := backends - {"XnnpackBackend"}):
+        return []
+    from executorch.extension.pybindings import portable_lib
+
+    registered = getattr(portable_lib, "_get_registered_backend_names", list)
+    return sorted(others - set(registered()))
 
 
 def export_settings() -> dict[Any, dict[str, Any]]:

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import Case
-from harness.probe import channel, failures, loading, mistakes, overlay, reads, script_run
+from harness.probe import channel, failures, loading, mistakes, overlay, reads
+from harness.probe.scripts import running
 
 if TYPE_CHECKING:
     from harness.probe.trial import Trial
@@ -103,17 +104,16 @@ def load(path: str, layer: str | None, env: list[tuple[str, str]]) -> list[dict[
     return declarations
 
 
-def script(action: str, layer: str | None, **arguments: Any) -> None:
-    """Run a plain script, or do one of the things in `scripts` with it or a saved program."""
+def script(action: str, layer: str | None, **arguments: Any) -> Any:
+    """Run a plain script, or do one of the things in `replay` with it or a saved program."""
     os.chdir(tempfile.mkdtemp())
-    if action == "run":
+    if action.startswith("run"):
         loading.add_layer(layer)
-        script_run.run(**arguments)
-        return
-    _prepare(layer, [])
-    from harness.probe import scripts
+        return getattr(running, action)(**arguments)
+    from harness.probe.scripts import replay
 
-    _builders.update(getattr(scripts, action)(**arguments) or {})
+    _prepare(layer, [])
+    return _builders.update(getattr(replay, action)(**arguments) or {})
 
 
 def _prepare(layer: str | None, env: list[tuple[str, str]]) -> None:

@@ -12,8 +12,12 @@ from pathlib import Path
 from harness.project import PROBE
 from harness.repro.facts import Unwritable
 from harness.runner.collect.casefile import CaseFile
+from harness.runner.collect.source import statements
 
 _PACKAGE = PROBE.parent
+_HARNESS_IMPORT = re.compile(r"(from|import) harness\b")
+# In place of a line that is taken out, so that the others keep their numbers.
+_GONE = "\0"
 _Import = ast.Import | ast.ImportFrom
 _Definition = ast.FunctionDef | ast.ClassDef
 # What takes the place of each name that `harness` exports.
@@ -36,10 +40,26 @@ class Module:
         file = CaseFile(path, path.parent)
         self.text, self.statements = file.text, file.tree.body
         self._used = names_in(file.tree)
+        self._hoist_harness_imports()
+
+    def _hoist_harness_imports(self) -> None:
+        """At the top they get their stand-ins, like any other. In a function they would stay."""
+        for scope in [inner for top in self.statements for inner in [top, *statements(top)]]:
+            body = getattr(scope, "body", [])
+            imports = (node for node in body if isinstance(node, _Import))
+            for node in [node for node in imports if _HARNESS_IMPORT.match(ast.unparse(node))]:
+                self.statements.insert(0, node)
+                left = " " * node.col_offset + "pass" if len(body) == 1 else _GONE
+                for number in range(node.lineno, (node.end_lineno or 0) + 1):
+                    self._lines[number - 1] = left if number == node.lineno else _GONE
+                body.remove(node)
+                body[:] = body or [ast.copy_location(ast.Pass(), node)]
 
     def source(self, node: ast.stmt) -> str:
         """As its author wrote it, with the comments just above it."""
         lines = self._lines
+        if isinstance(node, ast.Pass):
+            return "pass"
         first = min([node, *getattr(node, "decorator_list", ())], key=lambda n: n.lineno).lineno - 1
         before = lines[node.lineno - 1].encode()[: node.col_offset]
         after = lines[(node.end_lineno or 1) - 1].encode()[node.end_col_offset :]
@@ -47,7 +67,9 @@ class Module:
             return ast.unparse(node)
         while first and re.match(r"\s*# (?!///)", lines[first - 1]) and first > self._header:
             first -= 1
-        return textwrap.dedent("\n".join(lines[first : node.end_lineno]))
+        return textwrap.dedent(
+            "\n".join(line for line in lines[first : node.end_lineno] if line != _GONE)
+        )
 
     @cached_property
     def _lines(self) -> list[str]:

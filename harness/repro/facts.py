@@ -17,6 +17,8 @@ class Builder(Struct, frozen=True):
 
 
 class Recipe(Struct, frozen=True):
+    """A flow as source."""
+
     # An expression for each step that the flow has, and what those need.
     steps: dict[str, str]
     # Stage -> code, from a flow that writes its own; see BaseFlow.repro_text.
@@ -28,6 +30,8 @@ class Recipe(Struct, frozen=True):
 
 
 class MadeCall(Struct, frozen=True):
+    """One of the calls that the cell makes."""
+
     method: str
     has_kwargs: bool
     # No input is a container.
@@ -39,20 +43,35 @@ class MadeCall(Struct, frozen=True):
     outputs: list[str]
 
 
-class Comparison(Struct, frozen=True):
+class OutputCheck(Struct, frozen=True):
+    """How a script is to compare the output that was wrong."""
+
     atol: float = 0.0
     # Where other elements are allowed more than `atol`: a few wrong ones that are not.
     positions: list[int] = []
     in_any_order: bool = False
 
 
+class ScriptEdit(Struct, frozen=True):
+    """What makes a plain script fail by itself, where only the watcher saw it go wrong."""
+
+    # Functions to add, and the one of them to put around the calls that end at these places.
+    functions: list[str] = []
+    wrapper: str = ""
+    call_ends: list[tuple[int, int]] = []
+    # The first line of a handler that should let its error through.
+    raise_at: int | None = None
+
+
 class Facts(Struct, frozen=True, kw_only=True):
+    """All that the probe told of a case and its flow."""
+
     builder: Builder | None = None
     recipe: Recipe | None = None
     refusal: str = "the case fails before its flow starts"
     made_calls: list[MadeCall] = []
     last_call: int | None = None
-    comparison: Comparison = Comparison()
+    comparison: OutputCheck = OutputCheck()
     # Where the wrong value is an intermediate one: the nodes that were made outputs.
     taps: list[str] = []
     strict: bool = False

@@ -12,7 +12,9 @@ from harness.records import Outcome, Record
 SUMMARY = "summary.json"
 
 
-class Summary(Record, frozen=True, kw_only=True, omit_defaults=False):
+class ReproSummary(Record, frozen=True, kw_only=True, omit_defaults=False):
+    """The contents of summary.json."""
+
     format: int = 1
     case: str
     flow: str
@@ -46,7 +48,7 @@ def earlier_files(folder: Path) -> list[Path]:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return []
     try:
-        summary = msgspec.json.decode((folder / SUMMARY).read_bytes(), type=Summary)
+        summary = msgspec.json.decode((folder / SUMMARY).read_bytes(), type=ReproSummary)
     except (OSError, msgspec.DecodeError):
         raise UsageError(f"{folder} is neither an empty folder nor an earlier repro") from None
     files = [(folder / name).resolve() for name in summary.files]

@@ -20,23 +20,33 @@ _LIBRARIES = {
     "llama": "from executorch.extension.llm.custom_ops import custom_ops",
 }
 _TAKEN = {"torch", "self", "operator", "math", *keyword.kwlist, *dir(builtins)} - {"input"}
+# In characters. With more, the script would not fit into an issue.
+_SHORT_LITERAL, _ROOM_FOR_LITERALS = 600, 24_000
+_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 _IDENTIFIER = re.compile(r"""'[^']*'|(?<![\w.])[A-Za-z_]\w*(?![\w.=(])""")
 
 
 class Value(Struct, frozen=True):
+    """What eager had at a node in one call."""
+
     file: str = ""
-    # Source for this very value, and for a random one like it.
+    shape: list[int] = []
+    # Source for this very value, and for a random one like it of any `{shape}`.
     literal: str = ""
     similar: str = ""
 
 
 class Dim(Struct, frozen=True):
+    """A dynamic size of a node, as source."""
+
     index: int
     code: str
     definition: str
 
 
 class Node(Struct, frozen=True, kw_only=True):
+    """An input, a weight or a step of the graph."""
+
     name: str
     # An item is one result of an operator; a scalar is no tensor; an opaque node has no source.
     kind: Literal["input", "parameter", "buffer", "operator", "item", "scalar", "opaque"]
@@ -52,6 +62,8 @@ class Node(Struct, frozen=True, kw_only=True):
 
 
 class Graph(Struct, frozen=True, kw_only=True, dict=True):
+    """An exported graph in order, with the case's settings. The probe's `recording` writes it."""
+
     nodes: list[Node]
     outputs: list[str]
     output_paths: list[str] = []
@@ -99,8 +111,10 @@ class Part:
     odd_names: bool = False
     # Every operator's result is an output.
     exposed: bool = False
-    # Seeded random values in place of those that would need a file.
+    # Seeded random values in place of all but the shortest.
     random: bool = False
+    # Pairs of a size, and the smaller one that takes its place wherever it occurs.
+    sizes: tuple[tuple[int, int], ...] = ()
 
 
 class Writer:
@@ -110,6 +124,7 @@ class Writer:
         self._graph, self._part = graph, part
         self._calls = range(graph.calls) if part.every_call else [graph.calls - 1]
         self.files: list[str] = []
+        self._room = _ROOM_FOR_LITERALS
         computed = self._computed()
         self._body = [node for node in graph.nodes if node.name in computed]
         used = {name for node in self._body for name in node.uses}
@@ -123,11 +138,22 @@ class Writer:
     def is_possible(self) -> bool:
         return bool(self.outputs) and all(node.values for node in self._inputs + self._constants)
 
-    def case_file(self, name: str) -> str:
+    @property
+    def sizes(self) -> set[int]:
+        """Of its inputs and weights."""
+        return {size for node in self._inputs + self._state for size in node.values[-1].shape}
+
+    @property
+    def has_long_values(self) -> bool:
+        literals = [node.values[-1].literal for node in self._inputs + self._state]
+        return not all(0 < len(literal) <= _SHORT_LITERAL for literal in literals)
+
+    def case_file(self, name: str, flow: str) -> str:
         model, settings = self._model(), self._settings()
         dims = {dim.definition for node in self._inputs for dim in node.dims if self._part.dynamic}
         build = [*sorted(dims), "return Case(", *(f"    {line}," for line in settings), ")"]
-        code = "\n".join([*model, "", "", f"@case(name={name!r})", "def shrunk() -> Case:"])
+        declaration = f"@case(name={name!r}, flows=[{flow!r}])"
+        code = "\n".join([*model, "", "", declaration, "def shrunk() -> Case:"])
         code += "".join(f"\n    {line}" for line in build)
         if self._graph.switches:
             switches = ", ".join(self._graph.switches)
@@ -177,6 +203,7 @@ class Writer:
         lines.append(f"    def forward({', '.join(parameters)}):")
         for node in self._body:
             code = _IDENTIFIER.sub(lambda found: names.get(found[0], found[0]), node.code)
+            code = _NUMBER.sub(lambda found: str(self._resized(int(found[0]))), code)
             lines.append(f"        {names[node.name]} = {code}")
         return [*lines, f"        return {', '.join(names[name] for name in self.outputs)}"]
 
@@ -208,10 +235,18 @@ class Writer:
 
     def _value(self, node: Node, call: int = -1) -> str:
         value = node.values[call]
-        if text := value.literal or (self._part.random and value.similar):
-            return text
+        shape = list(map(self._resized, value.shape))
+        is_long = not value.literal or len(value.literal) > _SHORT_LITERAL
+        if value.similar and (shape != value.shape or (self._part.random and is_long)):
+            return value.similar.replace("{shape}", str(shape))
+        if value.literal and (not is_long or len(value.literal) <= self._room):
+            self._room -= len(value.literal)
+            return value.literal
         self.files.append(value.file)
         return f'load("{value.file}")'
+
+    def _resized(self, size: int) -> int:
+        return dict(self._part.sizes).get(size, size)
 
     def _imports(self, code: str) -> list[str]:
         lines = [f"import {m}" for m in ("contextlib", "math", "operator") if f"{m}." in code]

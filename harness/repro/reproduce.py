@@ -1,6 +1,7 @@
 """From a failing cell to a folder: shrink, write a script, run it, and write the issue."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,14 +16,15 @@ from harness.project import Project
 from harness.records import Outcome, Stage
 from harness.repro import folder, issue, needs, pins, script
 from harness.repro.data import with_data
-from harness.repro.facts import Facts, Unwritable
-from harness.repro.sameness import is_reproduced
+from harness.repro.facts import Facts, ScriptEdit, Unwritable
+from harness.repro.sameness import agree, is_reproduced
 from harness.repro.script import Script
 from harness.repro.shrink import Candidate, Shrinker, Shrunk
+from harness.repro.target import FailingCell
 from harness.repro.workspace import Workspace
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.cell import CellPlan
-from harness.stacks import Pin, Stacks
+from harness.stacks import Stacks
 from harness.stacks.model import Package
 
 _SCRIPT = "repro.py"
@@ -61,23 +63,29 @@ class Reproduction:
 
     project: Project
     history: History
-    workspace: Workspace
-    original: Outcome
-    pin: Pin
+    failing: FailingCell
     tell: Callable[[str], None]
     # Why each way that was given up did not work.
     _obstacles: list[str] = field(default_factory=list)
 
-    def write(self, out: Path, budget: float | None) -> folder.Summary:
+    @property
+    def workspace(self) -> Workspace:
+        return self.failing.workspace
+
+    @property
+    def original(self) -> Outcome:
+        return self.failing.outcome
+
+    def write(self, out: Path, budget: float | None) -> folder.ReproSummary:
         """With a `budget`, in seconds, the graph is shrunk first."""
         first: Attempt | None = None
         for draft in self._drafts(budget):
             attempt = self._leanest(draft)
             if attempt.is_verified:
                 return self._finish(attempt, out)
-            ran = attempt.ran
-            seen = f"fails at {ran.stage} with {explain(ran).cause}" if ran.failure else "passes"
-            self.tell(f"{'the shrunk' if draft.shrunk else 'this'} script {seen} instead")
+            self.tell(
+                f"{'the shrunk' if draft.shrunk else 'this'} script {_told(attempt.ran)} instead"
+            )
             first = first or attempt
         if first is None:
             reasons = "; and ".join(dict.fromkeys(self._obstacles))
@@ -102,13 +110,6 @@ class Reproduction:
     def _drafts(self, budget: float | None) -> Iterator[Draft]:
         """The best for a reader first."""
         cell = self._cell
-        if cell.flow.ref is None:
-            if budget:
-                self.tell(
-                    "cannot shrink: it is the script's own run that fails, not what it exports"
-                )
-            yield self._verbatim()
-            return
         if (
             self.original.stage in (Stage.SETUP, Stage.BUILD, Stage.EAGER)
             and cell.file.kind != "script"
@@ -116,12 +117,15 @@ class Reproduction:
             raise UsageError(f"{cell.case} fails at {self.original.stage}, before its flow starts")
         if budget:
             try:
-                yield self._shrunk(budget)
+                yield self._shrunk(time.monotonic() + budget)
             except Unwritable as error:
                 self.tell(f"cannot shrink: {error}")
+        if cell.flow.ref is None:
+            yield from self._the_script_itself()
+            return
         # A generator's code says less than the few operators that it makes.
         ways = [self._own_code, self._whole_graph][:: -1 if cell.declaration.identity else 1]
-        for way in [*ways, self._verbatim] if cell.file.kind == "script" else ways:
+        for way in ways:
             try:
                 yield (draft := way())
             except Unwritable as error:
@@ -132,8 +136,15 @@ class Reproduction:
                 for code in needs.with_registrations(written.code, cell.file.tree, layer):
                     yield replace(draft, script=replace(written, code=code))
 
-    def _verbatim(self) -> Draft:
-        return Draft(script.verbatim(self._cell.file, self.original), self.original)
+    def _the_script_itself(self) -> Iterator[Draft]:
+        """With a check added if it needs one; failing that, for the watcher to judge."""
+        file, artifacts = self._cell.file, self.workspace.folder()
+        edit = self.workspace.explain_script(artifacts)
+        written = script.verbatim(file, self.original, edit)
+        inputs = {path.name: path for path in artifacts.glob("*.pt")}
+        yield Draft(replace(written, files=written.files | inputs), self.original, artifacts)
+        unedited = script.verbatim(file, self.original, ScriptEdit())
+        yield Draft(replace(unedited, needs_watching=True), self.original, artifacts)
 
     def _own_code(self) -> Draft:
         cell = self._cell
@@ -144,14 +155,17 @@ class Reproduction:
         return Draft(written, self.original, artifacts)
 
     def _whole_graph(self) -> Draft:
-        return self._from_graph(self._shrinker.whole())
+        return self._from_graph(Shrinker(self.workspace, self.original, self.tell).whole())
 
-    def _shrunk(self, budget: float) -> Draft:
-        shrunk = self._shrinker.shrink(budget)
+    def _shrunk(self, deadline: float) -> Draft:
+        if self._cell.flow.ref is None:
+            if not (replay := self.failing.find_replay(deadline)):
+                raise Unwritable("no recipe of the harness's was seen to fail as the script does")
+            self.tell(f"its model fails in the same way on {replay.outcome.flow}")
+            return replace(self, failing=replay)._shrunk(deadline)
+        shrunk = Shrinker(self.workspace, self.original, self.tell, deadline).shrink()
         if not shrunk.is_minimal:
-            self.tell(
-                f"the budget of {budget:g} s ran out; a larger --budget may shrink it further"
-            )
+            self.tell("the time ran out; a larger --budget may shrink it further")
         draft = self._from_graph(shrunk.candidate)
         files = draft.script.files | {"shrunk_case.py": shrunk.candidate.file}
         return replace(draft, script=replace(draft.script, files=files), shrunk=shrunk)
@@ -177,12 +191,12 @@ class Reproduction:
         return self.workspace.variations.cell
 
     @cached_property
-    def _shrinker(self) -> Shrinker:
-        return Shrinker(self.workspace, self.original, self.tell)
-
-    @cached_property
     def _locked(self) -> dict[str, Package]:
-        lock = None if self.pin.external else Stacks(self.project).locker.lock(self.pin.name)
+        lock = (
+            None
+            if self.failing.pin.external
+            else Stacks(self.project).locker.lock(self.failing.pin.name)
+        )
         return {package.name: package for package in (lock.packages if lock else ())}
 
     def _attempt(self, draft: Draft, extra: list[Package]) -> Attempt:
@@ -196,13 +210,21 @@ class Reproduction:
             shutil.copyfile(source, place / name)
         header = pins.metadata(self.project, stack, packages)
         (place / _SCRIPT).write_text(header + draft.script.code, encoding="utf-8")
-        ran = self.workspace.run_script(place / _SCRIPT, draft.script.is_staged, extra)
+        is_staged, watched = draft.script.is_staged, draft.script.needs_watching
+        ran = self.workspace.run_script(place / _SCRIPT, is_staged, extra, watched)
         return Attempt(draft, extra, place, list(wheels), ran)
 
-    def _finish(self, attempt: Attempt, out: Path) -> folder.Summary:
+    def _finish(self, attempt: Attempt, out: Path) -> folder.ReproSummary:
         draft, place = attempt.draft, attempt.place
         ran = attempt.ran if attempt.is_verified else None
-        for file in draft.artifacts.iterdir() if draft.artifacts else ():
+        remarks = _remarks(draft.shrunk) if draft.shrunk else []
+        if draft.script.needs_watching:
+            remarks.append("The script ends normally: the failure was seen by watching its calls.")
+        if (own_run := self.failing.own_run) and not agree(own_run, self.original):
+            ran = None
+            remarks.append(f"The original script, with its own options, {_told(own_run)}.")
+            self.tell(f"the original script {_told(own_run)}")
+        for file in filter(Path.is_file, draft.artifacts.iterdir()) if draft.artifacts else ():
             self._copy_artifact(file, place / file.name)
         shrunk = draft.shrunk
         versions = {package.name: package.version for package in attempt.extra}
@@ -213,11 +235,11 @@ class Reproduction:
             ran,
             (place / _SCRIPT).read_text(encoding="utf-8"),
             [name for name in folder.files_in(place) if name not in (_SCRIPT, "shrunk_case.py")],
-            _remarks(shrunk) if shrunk else [],
+            remarks,
         )
         text = issue.write(evidence, self.history)
         (place / "issue.md").write_text(text.body, encoding="utf-8")
-        summary = folder.Summary(
+        summary = folder.ReproSummary(
             case=self.original.case,
             flow=self.original.flow,
             stack=issue.anonymous(self.original.stack.name),
@@ -240,12 +262,18 @@ class Reproduction:
         return summary
 
     def _copy_artifact(self, source: Path, target: Path) -> None:
-        if source.suffix == ".pte":
+        if source.suffix in (".pte", ".pt"):
             shutil.copyfile(source, target)
             return
         # Graphs quote the source lines behind their nodes.
         text = self.workspace.variations.shorten_paths(source.read_text(encoding="utf-8"))
         target.write_text(issue.anonymous(text, self._cell.declaration.env), encoding="utf-8")
+
+
+def _told(outcome: Outcome) -> str:
+    return (
+        f"fails at {outcome.stage} with {explain(outcome).cause}" if outcome.failure else "passes"
+    )
 
 
 def _remarks(shrunk: Shrunk) -> list[str]:

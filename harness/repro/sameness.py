@@ -31,6 +31,13 @@ def alike(original: Outcome, smaller: Outcome) -> bool:
     return original.status == smaller.status and _bare(original) == _bare(smaller)
 
 
+def agree(one: Outcome, other: Outcome) -> bool:
+    """Whether a script's own run and a replay of its model have one failure."""
+    errors = one.metrics.max_error, other.metrics.max_error
+    is_as_wrong = not (much_worse(*errors) or much_worse(*reversed(errors)))
+    return one.status.is_failure and alike(one, other) and is_as_wrong
+
+
 def _bare(outcome: Outcome) -> Signature | None:
     if outcome.failure is None:
         return None
@@ -55,6 +62,8 @@ def is_reproduced(original: Outcome, script: Outcome) -> bool:
 def _is_same_mismatch(original: Failure, script: Failure) -> bool:
     """The script compares the one output of the one call that was wrong."""
     what = next((w for said, w in _COMPLAINTS.items() if re.search(said, script.message)), None)
+    # A check that is added to a plain script says the harness's own words, as the watcher does.
+    what = what or script.message.partition(" in output ")[0]
     if not (what and original.message.startswith(what)):
         return False
     values, difference = _HARNESS.search(original.message), _TORCH.search(script.message)

@@ -8,8 +8,8 @@ from pathlib import Path
 from harness.project import PROBE
 from harness.records import Outcome, Stage
 from harness.repro import models
-from harness.repro.bundle import Bundle, Module, import_block, join_blocks, names_in
-from harness.repro.facts import Facts, Unwritable
+from harness.repro.bundle import Bundle, Module, bound_by, import_block, join_blocks, names_in
+from harness.repro.facts import Facts, ScriptEdit, Unwritable
 from harness.repro.stages import Stages
 from harness.runner.collect.casefile import CaseFile
 
@@ -30,12 +30,16 @@ _CASE_DEFAULTS = {"kwargs": "{}", "dynamic_shapes": "None"}
 
 @dataclass(frozen=True)
 class Script:
+    """A standalone script, and the files that it needs."""
+
     # Without its inline metadata.
     code: str
     # What goes beside it: name -> source.
     files: dict[str, Path] = field(default_factory=dict)
     # Whether a comment announces each stage.
     is_staged: bool = True
+    # Whether it ends well, so that its failure shows only under the harness.
+    needs_watching: bool = False
 
 
 def heading(stage: Stage) -> str:
@@ -58,19 +62,44 @@ def for_case(
     return Script(_assemble(bundle, model, contexts, outcome, facts))
 
 
-def verbatim(file: CaseFile, outcome: Outcome) -> Script:
-    """A plain script as it is, seeded as the harness seeds it, with its local modules."""
+def verbatim(file: CaseFile, outcome: Outcome, edit: ScriptEdit) -> Script:
+    """A plain script, seeded as the harness seeds it, with its local modules."""
     module = Module(file.path)
     futures = [node for node in module.statements if "__future__" in ast.unparse(node)[:20]]
-    lines = module.text.split("\n")
+    lines = _edited(module, edit)
+    if file.idle_tests:
+        lines += ["", 'if __name__ == "__main__":', "    import pytest", ""]
+        lines.append('    raise SystemExit(pytest.main([__file__, "-x"]))')
     split = max((node.end_lineno or 0 for node in futures), default=0)
     before, after = "\n".join(lines[:split]), "\n".join(lines[split:])
     metadata = re.compile(r"\A#!.*\n|^# /// script[ \t]*\n(?:#.*\n)+?# ///[ \t]*\n", re.M)
     seeds = _seeds(module.text)
     start = f"{import_block(f'import {name}' for name in seeds)}\n\n" + "\n".join(seeds.values())
+    if "display" in file.definitions.names and "display" not in set().union(
+        *map(bound_by, module.statements)
+    ):
+        start += "\ndisplay = print"
+    start = join_blocks([start, *edit.functions])
     parts = [metadata.sub("", f"{before}\n"), start, metadata.sub("", after)]
     code = "\n\n".join(filter(None, (part.strip("\n") for part in parts))) + "\n"
     return Script(code, _beside(file, outcome), is_staged=False)
+
+
+def _edited(module: Module, edit: ScriptEdit) -> list[str]:
+    lines = [line.encode() for line in module.text.split("\n")]
+    insertions = []
+    for node in (node for statement in module.statements for node in ast.walk(statement)):
+        if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) in edit.call_ends:
+            insertions += [(node.lineno, node.col_offset, f"{edit.wrapper}(")]
+            insertions += [(node.end_lineno or 0, node.end_col_offset or 0, ")")]
+        elif isinstance(node, ast.ExceptHandler) and node.body[0].lineno == edit.raise_at:
+            first = node.body[0]
+            gap = "; " if first.lineno == node.lineno else "\n" + " " * first.col_offset
+            insertions.append((first.lineno, first.col_offset, f"raise{gap}"))
+    for number, column, text in sorted(insertions, reverse=True):
+        line = lines[number - 1]
+        lines[number - 1] = line[:column] + text.encode() + line[column:]
+    return [line.decode() for line in lines]
 
 
 def _assemble(
@@ -109,10 +138,7 @@ def _assemble(
     body = join_blocks([*blocks, *functions, "\n".join([*model, *preparations])])
     gap = "\n\n\n" if re.match("def |class |@", body) else "\n\n"
     body = bundle.without_prefixes("\n\n".join([body, *sections]))
-    code = f"{import_block(bundle.imports)}{gap}{body}\n"
-    if re.search(r"^\s*(from|import) harness\b", code, re.M):
-        raise Unwritable("a function in it imports the harness")
-    return code
+    return f"{import_block(bundle.imports)}{gap}{body}\n"
 
 
 def _supply(bundle: Bundle, used: set[str], facts: Facts) -> None:

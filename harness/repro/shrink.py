@@ -1,5 +1,6 @@
 """Reduces a case's exported graph to the fewest operators that fail in the same way."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,14 +19,18 @@ from harness.repro.workspace import Workspace
 _SLOWDOWN, _SLACK = 3, 20
 # How many nodes of an operator that the error names are tried alone before searching.
 _MOST_SUSPECTS = 4
+# A number up to this in an operator's arguments is more often a dimension or a stride than a size.
+_LARGEST_KEPT_SIZE = 4
 
 
 class _OutOfTime(Exception):
-    pass
+    """The budget is spent."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A part of the graph, as a case file that fails like the original."""
+
     part: Part
     file: Path
     # Name in `data/` -> source.
@@ -36,6 +41,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Shrunk:
+    """The smallest candidate that was found."""
+
     candidate: Candidate
     operators: list[Node]
     total: int
@@ -46,8 +53,14 @@ class Shrunk:
 
 
 class Shrinker:
+    """Runs ever smaller parts of a case's graph through its flow, until the `deadline`."""
+
     def __init__(
-        self, workspace: Workspace, original: Outcome, tell: Callable[[str], None]
+        self,
+        workspace: Workspace,
+        original: Outcome,
+        tell: Callable[[str], None],
+        deadline: float = math.inf,
     ) -> None:
         if original.stage in (Stage.EXPORT, Stage.COMPILE):
             raise Unwritable(f"it fails in {original.stage} itself, so there is no graph to cut")
@@ -57,9 +70,10 @@ class Shrinker:
             PLACE.search(original.failure.message) if original.stage is Stage.COMPARE else None
         )
         self._data = workspace.folder()
-        self._graph = workspace.record(int(self._place[2]) - 1 if self._place else None, self._data)
+        self._deadline = deadline
+        last_call = int(self._place[2]) - 1 if self._place else None
+        self._graph = workspace.record(last_call, self._data, deadline - time.monotonic())
         self._tried: dict[Part, Candidate | None] = {}
-        self._deadline = float("inf")
         self._best: Candidate | None = None
         self._diverges: Node | None = None
 
@@ -72,19 +86,14 @@ class Shrinker:
             "its exported graph, written out as a module, does not fail in the same way"
         )
 
-    def shrink(self, budget: float) -> Shrunk:
-        self._deadline = time.monotonic() + budget
+    def shrink(self) -> Shrunk:
         is_minimal = False
         with suppress(_OutOfTime):
             self._search()
+            self._shrink_values()
             is_minimal = True
-        if self._best is None:
-            raise Unwritable(f"no part of its graph failed within the budget of {budget:g} s")
-        # One more run is worth it: it can spare the script its data files.
-        self._deadline = float("inf")
-        best = self._best
-        if best.data and len(best.part.operators) < len(self._graph.operators) // 2 + 4:
-            best = self._attempt(replace(best.part, random=True)) or best
+        if (best := self._best) is None:
+            raise Unwritable("no part of its graph failed within the budget")
         operators = [self._graph.by_name[name] for name in best.part.operators]
         diverges = self._diverges if self._diverges in operators else None
         if self._place and len(operators) == 1:
@@ -100,6 +109,21 @@ class Shrinker:
 
         for _ in reductions(form.operators, fails):
             pass
+
+    def _shrink_values(self) -> None:
+        """Smaller sizes, and random values where the true ones are long."""
+        assert self._best is not None
+        part = self._best.part
+        sizes = sorted(Writer(self._graph, part).sizes, reverse=True)
+        large = [size for size in sizes if size > _LARGEST_KEPT_SIZE and not part.dynamic]
+        for size in large:
+            for smaller in (n for n in (2, 4, 16, 64) if n < size):
+                if found := self._attempt(replace(part, sizes=(*part.sizes, (size, smaller)))):
+                    self._best, part = found, found.part
+                    self._tell(f"it still fails with a size of {smaller} for {size}")
+                    break
+        if Writer(self._graph, part).has_long_values:
+            self._best = self._attempt(replace(part, random=True)) or self._best
 
     def _from_first_divergence(self) -> Candidate | None:
         """With every result an output, one run names the first that is wrong."""
@@ -167,7 +191,9 @@ class Shrinker:
         if left <= 0:
             raise _OutOfTime
         file = self._workspace.folder() / "shrunk.py"
-        file.write_text(writer.case_file(self._original.case), encoding="utf-8")
+        file.write_text(
+            writer.case_file(self._original.case, self._original.flow), encoding="utf-8"
+        )
         file.with_name("data").symlink_to(self._data)
         usual = _SLOWDOWN * sum(self._original.metrics.seconds.values()) + _SLACK
         outcome = self._workspace.variations.run_case(file, min(usual, left))

@@ -2,9 +2,10 @@
 
 import difflib
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.analysis import explain, settle_cells
@@ -13,9 +14,10 @@ from harness.errors import IncompleteError, UsageError
 from harness.history import History
 from harness.project import Project, case_file
 from harness.records import Outcome, Stack, Status
+from harness.repro.sameness import agree
 from harness.repro.workspace import Workspace
-from harness.runner.collect.flows import SCRIPT
-from harness.runner.collect.selection import Selection
+from harness.runner.collect.flows import DEFAULT_FLOWS, SCRIPT
+from harness.runner.collect.selection import SUFFIXES, Selection
 from harness.runner.engine import Engine
 from harness.stacks import Pin, Stacks
 from harness.stacks.names import is_mix
@@ -36,27 +38,56 @@ class Request:
 
     @property
     def file(self) -> Path | None:
-        return Path(self.case) if self.case.endswith((".py", ".pt2")) else None
+        return Path(self.case) if self.case.endswith(SUFFIXES) else None
+
+
+@dataclass(frozen=True)
+class FailingCell:
+    """The cell that is to be reproduced, ready to be run in altered forms."""
+
+    workspace: Workspace
+    outcome: Outcome
+    pin: Pin
+    # For a replay of a script's model: what the script itself gives.
+    own_run: Outcome | None = None
+    # For a script's own run: finds a replay with the same failure, before a deadline.
+    find_replay: Callable[[float], "FailingCell | None"] = lambda _: None
 
 
 @contextmanager
-def failing_cell(
-    project: Project, history: History, request: Request
-) -> Iterator[tuple[Workspace, Outcome, Pin]]:
+def failing_cell(project: Project, history: History, request: Request) -> Iterator[FailingCell]:
     """Runs the cell afresh, since the stored outcome may be of an earlier edit of the case."""
     paths = _paths(project, history, request)
     stored = _stored_failures(project, history, request, paths)
     pin = _pin(Stacks(project), request, stored)
     selection = Selection(paths, (request.flow,) if request.flow else (), everything=True)
     engine = Engine(project, history, selection, timeout=request.timeout)
-    with engine.keeping(pin), tempfile.TemporaryDirectory() as scratch:
+    with engine.keeping(pin), tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
         known = {outcome.cell for outcome in stored if outcome.stack.name == pin.name}
-        run = engine.run(pin, _wanted(engine.cells(pin), request, known), rerun=True)
+        cells = engine.cells(pin)
+        run = engine.run(pin, _wanted(cells, request, known), rerun=True)
         if run.broken:
             raise IncompleteError(f"{pin.name} cannot be imported: {run.broken.message}")
         outcome = _the_failure([result.outcome for result in run.results.values()])
-        with engine.variations(pin, outcome.cell) as variations:
-            yield Workspace(variations, Path(scratch).resolve()), outcome, pin
+
+        def opened(runner: Engine, failing: Outcome) -> FailingCell:
+            variations = held.enter_context(runner.variations(pin, failing.cell))
+            return FailingCell(Workspace(variations, Path(scratch).resolve()), failing, pin)
+
+        def find_replay(deadline: float) -> FailingCell | None:
+            timeout = min(request.timeout or project.settings.timeout, deadline - time.monotonic())
+            replays = Engine(project, history, Selection(paths, DEFAULT_FLOWS), timeout=timeout)
+            held.enter_context(replays.keeping(pin))
+            for cell in sorted(replays.cells(pin), key=lambda cell: cell[1] != "xnnpack"):
+                if cell[1] != SCRIPT.name and time.monotonic() < deadline:
+                    result = replays.experiment(pin, [cell], {}).results.get(cell)
+                    if result and agree(outcome, result.outcome):
+                        return opened(replays, result.outcome)
+            return None
+
+        own = [cell for cell in cells if cell[1] == SCRIPT.name and cell != outcome.cell]
+        own_run = engine.run(pin, own, rerun=True).results[own[0]].outcome if own else None
+        yield replace(opened(engine, outcome), own_run=own_run, find_replay=find_replay)
 
 
 def _paths(project: Project, history: History, request: Request) -> tuple[Path, ...]:
@@ -133,8 +164,6 @@ def _wanted(cells: list[Cell], request: Request, known: set[Cell]) -> list[Cell]
 
 def _the_failure(outcomes: list[Outcome]) -> Outcome:
     failing = [outcome for outcome in outcomes if outcome.status.is_failure]
-    # What a script exports can be shrunk and compared, and its own run cannot.
-    failing = [outcome for outcome in failing if outcome.flow != SCRIPT.name] or failing
     stack = outcomes[0].stack.name
     if len(failing) == 1:
         return failing[0]

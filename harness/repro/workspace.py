@@ -10,11 +10,14 @@ import msgspec
 
 from harness import tracebacks
 from harness.records import Outcome, Stage
-from harness.repro.facts import Facts, Unwritable
+from harness.repro.facts import Facts, ScriptEdit, Unwritable
 from harness.repro.graph import Graph
 from harness.repro.script import heading
 from harness.runner.variations import Variations
 from harness.stacks.model import Package
+
+# See harness.probe.repro.explaining.
+_ADDED_CHECK = "check_against_eager"
 
 
 @dataclass(frozen=True)
@@ -37,20 +40,32 @@ class Workspace:
         )
         return msgspec.convert(facts, Facts)
 
-    def record(self, last_call: int | None, folder: Path) -> Graph:
+    def record(self, last_call: int | None, folder: Path, timeout: float) -> Graph:
         _, fault = self.variations.inspect(
-            None, action="record", folder=str(folder), call=last_call
+            None, timeout, action="record", folder=str(folder), call=last_call
         )
+        if fault and fault.startswith("Timeout"):
+            raise Unwritable("its graph could not be recorded within the budget")
         if fault:
             raise Unwritable(f"its exported graph cannot be replayed ({fault.splitlines()[0]})")
         return msgspec.json.decode((folder / "graph.json").read_bytes(), type=Graph)
 
-    def run_script(self, script: Path, is_staged: bool, extra: Sequence[Package] = ()) -> Outcome:
+    def explain_script(self, folder: Path) -> ScriptEdit:
+        """Leave the graphs and the `.pte` of a script's own run in `folder`."""
+        return msgspec.convert(self.variations.explain_script(folder).get("edit", {}), ScriptEdit)
+
+    def run_script(
+        self, script: Path, is_staged: bool, extra: Sequence[Package] = (), watched: bool = False
+    ) -> Outcome:
         """From a copy of the script's folder, so that the run leaves nothing in it."""
         copy = Path(shutil.copytree(script.parent, self.folder() / "copy")) / script.name
-        return self.variations.run_script(
-            copy, extra, lambda traceback: _announced_stage(copy, traceback) if is_staged else None
-        )
+
+        def stage_at(traceback: str) -> Stage | None:
+            if any(frame.function == _ADDED_CHECK for frame in tracebacks.frames(traceback)):
+                return Stage.COMPARE
+            return _announced_stage(copy, traceback) if is_staged else None
+
+        return self.variations.run_script(copy, extra, stage_at, watched)
 
 
 def _announced_stage(script: Path, traceback: str) -> Stage | None:

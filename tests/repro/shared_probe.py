@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from harness.history import History
 from harness.project import Project
 from harness.repro.reproduce import Reproduction
+from harness.repro.target import FailingCell
 from harness.repro.workspace import Workspace
 from harness.runner.collect.selection import Selection
 from harness.runner.engine import Engine
@@ -30,6 +31,6 @@ def reproductions(root, stack, paths=(), flows=(), only=None):
             outcome = engine.run(pin, [cell], rerun=True).results[cell].outcome
             (scratch := root / "scratch").mkdir(exist_ok=True)
             workspace = Workspace(held.enter_context(engine.variations(pin, cell)), scratch)
-            return Reproduction(project, history, workspace, outcome, pin, told.append)
+            return Reproduction(project, history, FailingCell(workspace, outcome, pin), told.append)
 
         yield reproduction, told

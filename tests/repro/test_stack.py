@@ -1,5 +1,6 @@
 """Against executorch 1.5.1, whose XNNPACK backend computes tanh-GELU as the exact one."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness.errors import UsageError
-from harness.records import Stage
+from harness.records import Stage, Status
 from harness.repro import script, shrink
 from tests.repro.shared_probe import reproductions
 from tests.runner.cli import Scratch
@@ -65,11 +66,13 @@ def test_a_script_makes_the_very_program_that_the_flow_makes(shared, tmp_path, f
 
 
 def test_a_wrong_result_shrinks_to_the_operator_that_diverges(reproduce, tmp_path):
-    summary, code, _ = reproduce("residual", "xnnpack", budget=600)
+    summary, code, told = reproduce("residual", "xnnpack", budget=600)
     assert summary.verified
     assert (summary.operators, summary.first_diverging) == (["aten.gelu"], "aten.gelu")
     assert "aten.gelu.default(sub, approximate='tanh')" in code
     assert not (tmp_path / "data").exists()
+    assert "flows=['xnnpack']" in (tmp_path / "shrunk_case.py").read_text()
+    assert "it still fails with a size of" in told
 
 
 def test_shrinking_outlives_candidates_that_crash_or_hang(reproduce, monkeypatch):
@@ -83,7 +86,7 @@ def test_shrinking_outlives_candidates_that_crash_or_hang(reproduce, monkeypatch
     ("case", "flow", "budget", "reason"),
     [
         ("branches_on_data", "portable", 600, "fails in export itself"),
-        ("waves", "aborts", 1e-9, "within the budget"),
+        ("waves", "aborts", 1e-9, "budget"),
     ],
 )
 def test_what_cannot_be_shrunk_is_written_whole(reproduce, case, flow, budget, reason):
@@ -98,6 +101,14 @@ def test_a_script_that_does_not_fail_is_not_verified(reproduce, tmp_path):
     assert "did not show the same failure" in (tmp_path / "issue.md").read_text()
 
 
+def test_a_replay_is_not_verified_if_the_script_itself_works(shared, tmp_path):
+    found = shared[0]("wrong_when_long", "xnnpack")
+    works = replace(found.original, status=Status.PASSED, failure=None)
+    found.failing = dataclasses.replace(found.failing, own_run=works)
+    assert not found.write(tmp_path, None).verified
+    assert "with its own options, passes" in (tmp_path / "issue.md").read_text()
+
+
 def test_a_flow_that_replaces_the_stages_is_refused(reproduce):
     with pytest.raises(UsageError, match="has its own `make`"):
         reproduce("waves", "opaque")
@@ -110,6 +121,7 @@ def test_the_command_takes_a_script_and_writes_the_whole_folder(tmp_path):
         """
         import torch
         from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+        from executorch.exir import to_edge_transform_and_lower
 
         class Net(torch.nn.Module):
             def forward(self, x):
@@ -117,7 +129,9 @@ def test_the_command_takes_a_script_and_writes_the_whole_folder(tmp_path):
 
         def main():
             with torch.no_grad():
-                print(torch.export.export(Net(), (torch.randn(2, 8),)), XnnpackPartitioner())
+                program = torch.export.export(Net(), (torch.randn(2, 8),))
+            own = XnnpackPartitioner(per_op_mode=True)
+            to_edge_transform_and_lower(program, partitioner=[own]).to_executorch()
 
         main()
         """,
@@ -126,10 +140,12 @@ def test_the_command_takes_a_script_and_writes_the_whole_folder(tmp_path):
     assert ran.code == 0, ran.err
     summary = json.loads(ran.out)
     folder = Path(summary["folder"])
-    assert (summary["flow"], summary["repository"]) == ("xnnpack", "pytorch/executorch")
+    assert (summary["flow"], summary["repository"]) == ("script", "pytorch/executorch")
     names = ["delegation.md", "edge.txt", "exported.txt", "issue.md", "program.pte", "repro.py"]
     assert summary["files"] == names
-    assert "class Net" in (folder / "repro.py").read_text()
+    code = (folder / "repro.py").read_text()
+    assert "per_op_mode=True" in code
+    assert "run_on_example(to_edge_transform_and_lower(" in code
     assert '"executorch==1.5.1"' in (folder / "issue.md").read_text()
     (mean,) = [r for r in (folder / "delegation.md").read_text().splitlines() if "aten.mean" in r]
     assert "| 0 | 1 |" in mean

@@ -12,7 +12,7 @@ from harness.project import Project
 from harness.runner.collect import shards
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.catalog import Catalog
-from harness.runner.collect.listing import Listing, flows_of_script
+from harness.runner.collect.listing import Listing
 from harness.runner.collect.selection import Selection
 from harness.runner.execution.reuse import reuse_key
 
@@ -108,20 +108,6 @@ def test_extended_suites_run_only_when_asked_for(scratch):
 )
 def test_a_file_needs_a_stack_to_be_listed_only_if_it_generates(scratch, extra, literal):
     assert CaseFile(scratch.write("two.py", SOURCE + extra), scratch.root).is_literal == literal
-
-
-@pytest.mark.parametrize(
-    ("source", "flows"),
-    [
-        ("to_edge(ep).to_executorch()", ["portable"]),
-        ("from x import XnnpackPartitioner\nto_edge(ep)", ["portable"]),
-        ("from x import XnnpackPartitioner as P\nlower(ep, [P()])", ["xnnpack"]),
-        ("to_edge(ep).to_backend(x.XnnpackPartitioner())", ["xnnpack-to-backend"]),
-        ("to_backend('CoreMLBackend', ep, [])", ["coreml-whole-module"]),
-    ],
-)
-def test_a_scripts_flows_are_read_from_its_source(scratch, source, flows):
-    assert flows_of_script(CaseFile(scratch.write("script.py", source), scratch.root)) == flows
 
 
 @settings(derandomize=True, max_examples=100, database=None)

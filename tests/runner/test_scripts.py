@@ -30,16 +30,6 @@ class Gelu(torch.nn.Module):
         return torch.nn.functional.gelu(x, approximate="tanh")
 """
 SCRIPTS = {
-    "twice": """
-        import torch
-        x = torch.ones(2)
-        torch.export.export(torch.nn.ReLU(), args=(x,))
-        try:
-            torch.export.export(mod=torch.nn.Tanh(), args=(x,), strict=True)
-        except Exception:
-            pass
-        import no_such_part_of.anything
-        """,
     "bad_export": """
         import torch
         class M(torch.nn.Module):
@@ -47,15 +37,42 @@ SCRIPTS = {
                 return x + 1 if x.sum() > 0 else x
         torch.export.export(M(), (torch.ones(2),))
         """,
-    "asserts": "import torch\ntorch.testing.assert_close(torch.ones(1), torch.zeros(1))",
+    "idle_main": "def main():\n    pass",
+    "misspelt": "prnit(1)",
+    "too_new": "from executorch.version import no_such_name",
+    "unit": """
+        import unittest
+        class Sums(unittest.TestCase):
+            def test_sum(self):
+                with self.subTest():
+                    {}["lost"]
+        unittest.main(exit=False)
+        """,
+    "bare_tests": """
+        import pytest
+        @pytest.mark.parametrize("n", [1, 0])
+        def test_divides(n, tmp_path):
+            assert 1 / n
+        """,
+    "skips_all": "import pytest\n@pytest.mark.skip\ndef test_it(): ...",
     "exits": "raise SystemExit(7)",
     "exits_well": "import sys\nsys.exit(0)",
     "crashes": "import ctypes\nctypes.string_at(0)",
     "exits_late": "import atexit, os\natexit.register(os._exit, 7)",
     "sees_no_torch": "import sys\nassert 'torch' not in sys.modules",
-    "needs_opencv": "import cv2",
+    "needs_opencv": "!pip install cowsay\nimport cv2",
     "inline": '# /// script\n# dependencies = ["torch==2.5", "cowsay"]\n# ///\nimport cowsay',
 }
+TWICE = """
+import torch
+x = torch.ones(2)
+torch.export.export(torch.nn.ReLU(), args=(x,))
+torch.export.export(mod=torch.nn.Tanh(), args=(x,))
+import no_such_part_of.anything
+"""
+ISSUE = (
+    "It divides:\n```python\n>>> import math\n>>> math.log(0)\n-inf\n```\n```\nVersions: 1\n```\n"
+)
 SAVE = """
 import sys, torch
 rows = torch.export.Dim("rows", min=2, max=6)
@@ -79,25 +96,30 @@ def ran(project):
     with stacks.use(stacks.resolve(OLDER)[0]) as environment:
         assert project.call(environment.python, "-c", SAVE, "linear.pt2").code == 0
     files = [project.write(f"{name}.py", text) for name, text in SCRIPTS.items()]
-    return project.run(saved, "linear.pt2", *files, stack=OLDER)
+    return project.run(saved, "linear.pt2", project.write("issue.md", ISSUE), *files, stack=OLDER)
 
 
 def test_a_script_that_only_prints_gets_a_numeric_verdict(project, ran):
-    assert ran.one("répro gelu", "script")["status"] == "passed"
-    assert ran.verdict("répro gelu", "xnnpack") == ("failed", "compare")
-    assert "harness's recipe" in ran.err
+    assert ran.verdict("répro gelu") == ("failed", "compare")
+    (stored,) = [outcome for outcome in project.stored() if outcome.case == "répro gelu"]
+    assert ":13: print(Gelu()(x)" in stored.failure.user_line
     assert not list(project.root.rglob("model.pte"))
 
 
-def test_several_exports_give_several_cases_even_if_the_script_then_fails(ran):
+def test_a_flow_replays_each_export_even_if_the_script_then_fails(scratch):
+    ran = scratch.run(scratch.write("twice.py", TWICE), "--flow", "portable", stack=OLDER)
     assert ran.verdict("twice", "portable") == ran.verdict("twice[2]") == ("passed", "compare")
+    assert "harness's recipe" in ran.err
 
 
 @pytest.mark.parametrize(
     ("script", "verdict"),
     [
         ("bad_export", ("failed", "export")),
-        ("asserts", ("failed", "compare")),
+        ("idle_main", ("error", "setup")),
+        ("misspelt", ("error", "setup")),
+        ("too_new", ("skipped", "setup")),
+        ("skips_all", ("error", "setup")),
         ("exits", ("failed", "run")),
         ("exits_well", ("passed", "run")),
         ("crashes", ("crashed", "run")),
@@ -110,9 +132,18 @@ def test_a_scripts_own_verdict(ran, script, verdict):
     assert ran.verdict(script, "script") == verdict
 
 
-def test_a_script_and_its_case_fail_with_one_fingerprint(ran):
-    script, case = ran.one("bad_export", "script"), ran.one("bad_export", "portable")
-    assert script["fingerprint"] == case["fingerprint"]
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("unit", "'lost'"),
+        ("bare_tests", "division by zero"),
+        ("issue", "math domain error"),
+        ("idle_main", "defines main but never runs it"),
+        ("too_new", "this stack has no executorch.version.no_such_name"),
+    ],
+)
+def test_the_message_is_the_real_cause(ran, script, message):
+    assert message in ran.one(script)["message"]
 
 
 def test_a_missing_import_says_how_to_add_it(ran):
@@ -123,18 +154,9 @@ def test_a_missing_import_says_how_to_add_it(ran):
 
 def test_a_saved_program_is_a_case_with_its_dynamic_sizes(ran):
     outcome = ran.one("linear", "xnnpack")
-    assert (outcome["status"], outcome["metrics"]["calls"]) == ("passed", 3), outcome
+    assert (outcome["status"], outcome["metrics"]["calls"]) == ("passed", 4), outcome
 
 
 def test_a_script_is_never_answered_from_history(project, ran):
     keys = {o.reuse_key for o in project.stored() if o.case != "linear" and o.status != "error"}
     assert keys == {None}
-
-
-def test_a_test_that_nothing_calls_does_not_pass(scratch):
-    source = "import torch\ndef test_it():\n    assert torch.ones(1) == 0\n"
-    idle = scratch.harness("run", "--stack", OLDER, scratch.write("idle.py", source))
-    assert idle.code == 2
-    assert "defines test_it but never runs it" in idle.err
-    called = scratch.run(scratch.write("called.py", f"{source}test_it()"), stack=OLDER)
-    assert called.verdict("called") == ("failed", "compare")

@@ -59,6 +59,8 @@ def partitioners_reasons() -> Iterator[Reasons]:
 
 
 class _Listener(logging.Handler):
+    """Collects the reasons from the log."""
+
     def __init__(self) -> None:
         super().__init__()
         self.reasons: Reasons = defaultdict(set)

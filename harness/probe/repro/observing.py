@@ -21,7 +21,7 @@ from harness.probe.failures import Mismatch
 from harness.probe.flows import BaseFlow, Flow
 from harness.probe.repro import artifacts
 from harness.probe.repro.recipe import RecipeWriter
-from harness.probe.repro.spelling import Code, Unspellable, export_switches, spell, try_spell
+from harness.probe.repro.spelling import Spelled, Unspellable, export_switches, spell, try_spell
 from harness.probe.runtime import MethodLayout
 from harness.probe.trial import Programs, Trial
 
@@ -162,7 +162,7 @@ def _derivation(call: Call, example: Call) -> list[str | None]:
         for (path, was), leaf in zip(leaves, pytree.tree_leaves(tree), strict=True):
             text = root + pytree.keystr(path)
             resized = isinstance(leaf, torch.Tensor) and leaf.shape != was.shape
-            parts.append(Code(f"_resize({text}, {list(leaf.shape)})" if resized else text))
+            parts.append(Spelled(f"_resize({text}, {list(leaf.shape)})" if resized else text))
         sources.append(try_spell(pytree.tree_unflatten(parts, structure)))
     return sources
 

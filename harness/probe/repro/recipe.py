@@ -76,6 +76,8 @@ class RecipeWriter:
 
 
 class _Specializer(ast.NodeTransformer):
+    """Rewrites a hook's body so that it needs neither its flow nor the harness."""
+
     def __init__(self, recipe: RecipeWriter, owner: type) -> None:
         self._recipe, self._owner = recipe, owner
 
@@ -158,6 +160,8 @@ class _Specializer(ast.NodeTransformer):
 
 
 class _Substitution(ast.NodeTransformer):
+    """Puts a call's arguments in place of the parameters."""
+
     def __init__(self, given: dict[str, ast.expr]) -> None:
         self._given = given
 

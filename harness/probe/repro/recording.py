@@ -16,10 +16,8 @@ import torch
 
 from harness.probe import graphs, sizes, values
 from harness.probe.comparison.eager import inference
-from harness.probe.repro.spelling import Code, export_switches, spell, try_spell
+from harness.probe.repro.spelling import Spelled, export_switches, spell, spell_tensor, try_spell
 from harness.probe.trial import Trial
-
-_LONGEST_LITERAL = 48
 
 
 def record(trial: Trial, last_call: int | None, folder: Path) -> None:
@@ -52,6 +50,8 @@ def record(trial: Trial, last_call: int | None, folder: Path) -> None:
 
 
 class _Recorder(torch.fx.Interpreter):  # type: ignore[misc]
+    """Runs a graph, and saves the value of each node."""
+
     def __init__(self, module: torch.fx.GraphModule, folder: Path) -> None:
         super().__init__(module)
         self._folder = folder
@@ -110,7 +110,7 @@ def _describe(node: torch.fx.Node, recorder: _Recorder, program: Any) -> dict[st
 
 
 def _code(node: torch.fx.Node) -> str | None:
-    args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), lambda used: Code(used.name))
+    args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), lambda used: Spelled(used.name))
     if node.target is operator.getitem:
         return f"{args[0]}[{args[1]}]"
     parts = [try_spell(arg) for arg in args]
@@ -130,38 +130,30 @@ def _dynamic_dims(node: torch.fx.Node, program: Any) -> list[dict[str, Any]]:
         line = None if isinstance(size, int) else sizes.as_line(size.node.expr)
         if line and (bounds := program.range_constraints.get(line[0])):
             symbol, slope, offset = line
-            limits = f"min={bounds.lower}" + f", max={bounds.upper}" * bool(bounds.upper < 2**31)
-            code = f"{slope} * " * (slope != 1) + f"{symbol}" + f" + {offset}" * bool(offset)
+            limits = f"min={bounds.lower}" + (
+                f", max={bounds.upper}" if bounds.upper < 2**31 else ""
+            )
+            code = f"{symbol}" if slope == 1 else f"{slope} * {symbol}"
+            code += f" + {offset}" if offset else ""
             definition = f'{symbol} = torch.export.Dim("{symbol}", {limits})'
             dims.append({"index": index, "code": code, "definition": definition})
     return dims
 
 
-def _spellings(tensor: torch.Tensor) -> dict[str, str]:
-    """Source that gives this very tensor if it is small, or else one like it."""
-    dtype = "" if tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
+def _spellings(tensor: torch.Tensor) -> dict[str, Any]:
+    """Source that gives this very tensor if it is small, and for one like it of any `{shape}`."""
+    found = {"literal": spell_tensor(tensor) or "", "shape": list(tensor.shape)}
     layout = ""
     if not tensor.is_contiguous():
         if not tensor.is_contiguous(memory_format=torch.channels_last):
-            return {}
+            return found
         layout = ".contiguous(memory_format=torch.channels_last)"
-    shape = list(tensor.shape)
-    if not tensor.numel():
-        return {"literal": f"torch.empty({shape}{dtype})"}
-    if bool((tensor == (first := tensor.flatten()[0])).all()):
-        filling = f"{spell(_shortest(first))}, dtype={tensor.dtype}"
-        return {"literal": f"torch.full({shape}, {filling}){layout}"}
-    found = {}
-    if tensor.numel() <= _LONGEST_LITERAL:
-        found["literal"] = f"torch.tensor({spell(_shortest(tensor))}{dtype}){layout}"
-    if tensor.is_floating_point() and bool(tensor.isfinite().all()):
+    if not tensor.numel() or tensor.is_complex() or not bool(tensor.isfinite().all()):
+        return found
+    dtype = "" if tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
+    if tensor.is_floating_point():
         low, high = (float(f"{float(end):.2g}") for end in (tensor.min(), tensor.max()))
-        found["similar"] = f"torch.empty({shape}{dtype}).uniform_({low}, {high}){layout}"
-    return found
-
-
-def _shortest(tensor: torch.Tensor) -> Any:
-    """Nested lists of the fewest digits that give the same float32."""
-    if tensor.dtype != torch.float32:
-        return tensor.tolist()
-    return [_shortest(row) for row in tensor] if tensor.dim() else float(str(tensor.numpy()))
+        filling = f"uniform_({low}, {high})"
+    else:
+        filling = f"random_({int(tensor.min())}, {int(tensor.max()) + 1})"
+    return found | {"similar": f"torch.empty({{shape}}{dtype}).{filling}{layout}"}

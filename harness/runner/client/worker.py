@@ -97,7 +97,7 @@ class Worker:
                 process.perform(step, transcript, task.timeout + task.grace, task.memory_limit)
                 if transcript.fault:
                     return transcript
-            if task.load.arguments.get("action") == "run":
+            if task.load.arguments.get("action", "").startswith("run"):
                 # A script's verdict includes how its interpreter ends.
                 process.perform(Step("exit"), transcript, task.timeout, task.memory_limit)
             return transcript

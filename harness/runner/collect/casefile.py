@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import tokenize
 import tomllib
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +16,13 @@ from harness.digests import digest
 from harness.errors import UsageError
 from harness.project import Table, checked
 from harness.records import Stack
-from harness.runner.client.messages import Transcript
-from harness.runner.collect import source
+from harness.runner.client.messages import Step, Transcript
+from harness.runner.collect import pasted, source
 from harness.runner.collect.imports import Code, code_behind
 
 _INLINE_METADATA = re.compile(r"^# /// script[ \t]*\n((?:#.*\n)+?)# ///[ \t]*$", re.MULTILINE)
 _AFTER_NAME = re.compile(r"[^\w.-]")
+_TEST = re.compile(r"\bdef test\w*\(|^class Test")
 _CODE = (".py", ".so", ".dylib")
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=300)]
 
@@ -65,7 +65,8 @@ class CaseFile:
     def __init__(self, path: Path, root: Path) -> None:
         self.path = path
         self.root = root
-        self.tree = ast.Module([], []) if path.suffix == ".pt2" else source.parse(path)
+        written = "" if path.suffix == ".pt2" else source.read(path)
+        self.text, self.remark, self.tree = pasted.extract(written, path)
         self._spellings = _spellings_of_case(self.tree)
         self.kind: Literal["cases", "script", "program"] = (
             "program"
@@ -74,14 +75,9 @@ class CaseFile:
             if self._spellings is not None
             else "script"
         )
+        if self.kind == "cases" and self.text != written:
+            raise UsageError(f"{path} imports `harness`, so it has to be plain Python")
         self._decorators = self._take_decorators()
-
-    @cached_property
-    def text(self) -> str:
-        if self.kind == "program":
-            return ""
-        with tokenize.open(self.path) as stream:
-            return stream.read()
 
     @cached_property
     def lines(self) -> list[str]:
@@ -135,14 +131,28 @@ class CaseFile:
         """A script pins the versions that its author had, which are the very ones being varied."""
         if self.kind != "script":
             return self.dependencies
-        names = (
-            canonicalize_name(_AFTER_NAME.split(text.strip())[0]) for text in self.dependencies
-        )
-        return tuple(
-            d
-            for d, name in zip(self.dependencies, names, strict=True)
-            if name not in stack.versions
-        )
+        wanted = [(package_name(text), text) for text in self.dependencies]
+        is_for_pytest = self.idle_tests or re.search(r"(?m)^\s*(import|from) pytest\b", self.text)
+        if is_for_pytest and "pytest" not in dict(wanted):
+            wanted.append(("pytest", "pytest"))
+        return tuple(text for name, text in wanted if name not in stack.versions)
+
+    @cached_property
+    def never_called(self) -> list[ast.FunctionDef | ast.ClassDef]:
+        """A script's definitions that nothing in it mentions, as a test pasted without a runner."""
+        mentions = self.definitions.names.__contains__
+        if mentions("main") or mentions("run_tests"):
+            return []
+        defined = (n for n in self.tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef))
+        return [node for node in defined if not mentions(node.name)]
+
+    @cached_property
+    def idle_tests(self) -> bool:
+        return any(_TEST.search(ast.unparse(node)) for node in self.never_called)
+
+    def script_step(self, action: str, **more: Any) -> Step:
+        given = {"path": str(self.path), "source": self.text, "needs_pytest": self.idle_tests}
+        return Step("script", {"action": action, **given, **more})
 
     @cached_property
     def definitions(self) -> source.Definitions:
@@ -183,6 +193,10 @@ class CaseFile:
 
     def _is_case(self, node: ast.AST) -> bool:
         return ast.unparse(node) in (self._spellings or ())
+
+
+def package_name(requirement: str) -> str:
+    return canonicalize_name(_AFTER_NAME.split(requirement.strip())[0])
 
 
 def _is_data(path: Path) -> bool:

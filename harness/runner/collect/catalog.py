@@ -11,7 +11,7 @@ from harness.runner.collect import shards
 from harness.runner.collect.casefile import CaseFile, Declaration
 from harness.runner.collect.cell import CellPlan
 from harness.runner.collect.flows import SCRIPT, FlowFinder, FlowInfo
-from harness.runner.collect.listing import Listing, flows_of_script
+from harness.runner.collect.listing import Listing, own_run
 from harness.runner.collect.selection import Selection
 
 Durations = Mapping[tuple[str, str], float]
@@ -33,8 +33,10 @@ class Catalog:
         cells: list[CellPlan] = []
         seen: set[tuple[str, str]] = set()
         owners: dict[str, Path] = {}
+        replays = set(self.selection.flows) - {SCRIPT.name}
         for file in self.files:
-            for cell in self._cells_in(file, listing_of(file)):
+            listing = own_run(file) if file.kind == "script" and not replays else listing_of(file)
+            for cell in self._cells_in(file, listing):
                 if cell.name in seen or owners.setdefault(cell.case, file.path) != file.path:
                     raise UsageError(
                         f"{cell.case} is declared twice: in {owners[cell.case]} and {file.path}"
@@ -64,7 +66,7 @@ class Catalog:
         if file.kind != "script":
             chosen = self.selection.flows_for(declaration.flows or file.header.flows)
         elif declaration.export:
-            chosen = list(dict.fromkeys(self.selection.flows)) or flows_of_script(file)
+            chosen = list(dict.fromkeys(self.selection.flows))
         else:
             # A script's own verdict is always worth having.
             return [SCRIPT]

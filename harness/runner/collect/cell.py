@@ -3,6 +3,7 @@
 import ast
 import functools
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,7 @@ from harness.runner.collect.flows import FlowInfo
 from harness.stacks import Layer
 
 _LONGEST_SOURCE_KEPT = 40_000
+_WORK = re.compile(r"\bdef main\(|\b(export\w*|to_edge\w*|compile)\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +68,12 @@ class CellPlan:
         if self.file.kind == "program":
             return Step("script", {"action": "saved_program", "path": path, "case": self.case})
         if self.flow.ref is None:
-            return Step("script", {"action": "run", "path": path})
-        number = self.declaration.export
-        return Step(
-            "script", {"action": "capture", "path": path, "number": number, "case": self.case}
-        )
+            idle = [node.name for node in self.file.never_called if _WORK.search(ast.unparse(node))]
+            never_called = idle[0] if idle and not self.file.idle_tests else None
+            return self.file.script_step(
+                "run_watched", never_called=never_called, remark=self.file.remark
+            )
+        return self.file.script_step("capture", number=self.declaration.export, case=self.case)
 
     @cached_property
     def revision(self) -> str:

@@ -1,7 +1,5 @@
 """Lists a file's cases on one stack. Only generated files and scripts need the stack for that."""
 
-import ast
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,19 +8,16 @@ from pathlib import Path
 import msgspec
 
 from harness.digests import digest
-from harness.errors import IncompleteError, UsageError
+from harness.errors import IncompleteError
 from harness.files import write_atomically
 from harness.records import Stack
 from harness.runner.client.messages import Step, Transcript
-from harness.runner.collect import source
 from harness.runner.collect.casefile import CaseFile, Declaration
 from harness.runner.collect.cell import probe_digest, unmet_need
 from harness.runner.collect.flows import SCRIPT
 
 # On a case that was taken from a script's export.
 RECIPE_TAG = "harness-recipe"
-_WORK = re.compile(r"\bdef (test\w*|main)\(|\b(export\w*|to_edge\w*|compile)\(")
-_BACKENDS = {"XnnpackPartitioner": "xnnpack", "CoreMLPartitioner": "coreml"}
 
 
 class Listing(msgspec.Struct):
@@ -73,19 +68,11 @@ class Lister:
         return listing
 
     def _script(self, file: CaseFile) -> Listing:
-        name = file.path.stem
-        declarations = [Declaration(name=name, flows=(SCRIPT.name,))]
-        step = Step("script", {"action": "count_exports", "path": str(file.path)})
-        transcript = self._perform(file, step)
+        """Only for `--flow`, which replays each export as a case."""
+        transcript = self._perform(file, file.script_step("count_exports"))
         if transcript.fault and transcript.fault.machine_fault:
             raise IncompleteError(f"{file.path} could not be run: {transcript.fault.message}")
-        if not (transcript.fault or transcript.facts.get("exports")) and (
-            idle := _never_called(file)
-        ):
-            raise UsageError(
-                f"{file.path} defines {idle} but never runs it, and exports nothing; "
-                "add the call at its end"
-            )
+        name, declarations = file.path.stem, own_run(file).declarations
         for number in range(1, transcript.facts.get("exports", 0) + 1):
             # The first keeps the bare name, so that it is the same case wherever the script stops.
             case = name if number == 1 else f"{name}[{number}]"
@@ -93,33 +80,12 @@ class Lister:
         return Listing(declarations)
 
 
-def _never_called(file: CaseFile) -> str | None:
-    """As in a test pasted without its runner, which would pass for doing nothing."""
-    mentions = file.definitions.names.__contains__
-    if mentions("main") or mentions("run_tests"):
-        return None
-    defined = (n for n in file.tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef))
-    idle = (n.name for n in defined if not mentions(n.name) and _WORK.search(ast.unparse(n)))
-    return next(idle, None)
-
-
-def flows_of_script(file: CaseFile) -> list[str]:
-    """From its source, so that they are the same on a stack where it fails early."""
-    calls = [node for node in ast.walk(file.tree) if isinstance(node, ast.Call)]
-    called = {ast.unparse(call.func).rpartition(".")[2] for call in calls}
-    names = {node.id for node in ast.walk(file.tree) if isinstance(node, ast.Name)}
-    for node in ast.walk(file.tree):
-        if isinstance(node, ast.alias) and node.asname in names:
-            names.add(node.name)
-    flows = [flow for name, flow in _BACKENDS.items() if name in called | names]
-    if "to_backend" in called and "to_edge_transform_and_lower" not in called:
-        flows = ["xnnpack-to-backend" if flow == "xnnpack" else flow for flow in flows]
-    if "to_backend" in called and "CoreMLBackend" in source.strings_in(file.tree):
-        flows.append("coreml-whole-module")
-    return flows or ["portable"]
+def own_run(script: CaseFile) -> Listing:
+    return Listing([Declaration(name=script.path.stem, flows=(SCRIPT.name,))])
 
 
 def _stand_in(file: CaseFile) -> Listing:
     """For a file that cannot be imported: cells that will say why."""
-    flows = (SCRIPT.name,) if file.kind == "script" else ()
-    return Listing(file.declarations or [Declaration(name=file.path.stem, flows=flows)])
+    if file.kind == "script":
+        return own_run(file)
+    return Listing(file.declarations or [Declaration(name=file.path.stem)])

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.project import Project, case_file
-from harness.runner.collect import keywords
+from harness.runner.collect import keywords, pasted
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.flows import DEFAULT_FLOWS
 
 # Files with a case that has this tag run only when they are asked for.
 EXTENDED = "extended"
+SUFFIXES = (*pasted.SUFFIXES, ".pt2")
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ class Selection:
                         found.setdefault(file.path, file)
             elif not path.is_file():
                 raise UsageError(f"there is no file or folder {given}")
-            elif path.suffix not in (".py", ".pt2"):
-                raise UsageError(f"{given} is neither a .py nor a .pt2 file")
+            elif path.suffix not in SUFFIXES:
+                raise UsageError(f"{given} is none of these kinds of file: {' '.join(SUFFIXES)}")
             else:
                 found.setdefault(path, CaseFile(path, project.root))
         return list(found.values())

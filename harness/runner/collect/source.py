@@ -3,6 +3,7 @@
 import ast
 import functools
 import hashlib
+import tokenize
 import warnings
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -16,14 +17,23 @@ _Definition = ast.FunctionDef | ast.ClassDef
 _REFLECTION = {"globals", "locals", "vars", "eval", "exec", "modules", "__subclasses__"}
 
 
-def parse(path: Path) -> ast.Module:
+def read(path: Path) -> str:
     if path.stat().st_size > _LARGEST_SOURCE:
         raise UsageError(
             f"{path} is over the limit of {_LARGEST_SOURCE // 10**6} MB for a source file"
         )
     try:
+        with tokenize.open(path) as stream:
+            return stream.read()
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{path}: does not parse: {error}") from None
+
+
+def parse(path: Path, text: str | None = None) -> ast.Module:
+    """`text` stands in for what the file holds."""
+    try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(path.read_bytes(), path)
+            return ast.parse(read(path) if text is None else text, path)
     except SyntaxError as error:
         raise UsageError(f"{path}:{error.lineno or 1}: does not parse: {error.msg}") from None
     except ValueError as error:

@@ -236,4 +236,6 @@ class Batch:
         return status is Status.PASSED and self._old_files.to_keep(cell) is not None
 
     def _warm(self, flows: Iterable[FlowInfo]) -> list[FlowInfo] | None:
-        return None if self.order.fresh else [flow for flow in flows if not flow.requires]
+        # A script's own run starts from a new interpreter.
+        recipes = [flow for flow in flows if flow.ref]
+        return None if self.order.fresh or not recipes else [f for f in recipes if not f.requires]

@@ -31,6 +31,8 @@ def outcome_of(
     cell: CellPlan, transcript: Transcript, live: LiveStack, unedited_since: datetime | None = None
 ) -> Outcome:
     """It can be reused if `unedited_since` is given, and none of its files is newer than that."""
+    if cell.file.kind == "script":
+        transcript = script_verdicts.interpreted(transcript, cell.file, cell.flow.ref is None)
     status, stage, fault = _verdict(cell, transcript, live.probe)
     facts, info = transcript.facts, cell.info(transcript)
     seconds = {name: round(spent, 4) for name, spent in transcript.seconds.items()}
@@ -71,8 +73,10 @@ def _verdict(
         return Status.ERROR, stage, fault
     if transcript.missing:
         return Status.SKIPPED, Stage.SETUP, None
-    if cell.file.kind == "script" and stage is Stage.SETUP and not (fault and fault.case_fault):
-        return script_verdicts.judge(fault, own_run=cell.flow.ref is None)
+    # With a value, it is the interpreter's exit that went wrong.
+    in_script = stage is Stage.SETUP or (cell.flow.ref is None and transcript.value)
+    if cell.file.kind == "script" and in_script and fault and not fault.case_fault:
+        return script_verdicts.blame(fault)
     if transcript.value == "known" and not fault:
         return Status.ERROR, stage, Fault(kind="Edited", message=_EDITED, machine_fault=True)
     if fault is None:
@@ -130,11 +134,14 @@ def _failure(cell: CellPlan, fault: Fault, transcript: Transcript, live: LiveSta
 def _user_line(cell: CellPlan, fault: Fault, transcript: Transcript) -> str:
     own = {str(cell.file.path), *transcript.read}
     frames = [frame for frame in tracebacks.frames(fault.traceback) if frame.file in own]
-    if not frames:
+    place = (frames[-1].file, frames[-1].line) if frames else transcript.facts.get("call_site")
+    if not place:
         return ""
     # A dump after a signal quotes no source.
-    path, number = Path(frames[-1].file), frames[-1].line
+    path, number = Path(place[0]), place[1]
     lines = path.read_bytes().splitlines() if path.is_file() else []
+    if path == cell.file.path:
+        lines = [line.encode() for line in cell.file.lines]
     line = lines[number - 1].decode(errors="replace") if 0 < number <= len(lines) else ""
     return f"{path}:{number}: {line.strip()}"
 

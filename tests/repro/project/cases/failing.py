@@ -28,6 +28,8 @@ def stateful(scale: str) -> Case:
 
 @case(flows=["xnnpack"])
 def wrong_when_long() -> Case:
+    from harness import Case
+
     rows = torch.cat([torch.zeros(2, WIDTH), torch.zeros(2, WIDTH)])
     model = Apply(lambda x: layers.activation((x + 0.5) * x.shape[0] - 2))
     return Case(model, (rows,), dynamic_shapes=(({0: torch.export.Dim("n", min=3, max=9)},),))

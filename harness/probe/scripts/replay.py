@@ -1,4 +1,4 @@
-"""Turns what a plain script hands to `torch.export.export` into a case."""
+"""Makes a case for the harness's own recipes: of what a script exports, or of a saved program."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ import torch
 from harness import Call, Case
 from harness.probe import channel, compat, old_files, reads, sizes, values
 from harness.probe.failures import CaseError
-from harness.probe.script_run import run
+from harness.probe.scripts.running import run
 from harness.probe.trial import KEEP_MODE
 
 Builders = dict[str, Callable[[], Case]]
@@ -27,7 +27,7 @@ class _Captured(BaseException):
     """Ends the script. Not an Exception, so that its `except Exception` lets it through."""
 
 
-def count_exports(path: str) -> None:
+def count_exports(**script: Any) -> None:
     """Tells the count as it grows, since the script may well crash later."""
     numbers = itertools.count(1)
 
@@ -35,10 +35,10 @@ def count_exports(path: str) -> None:
         channel.tell(exports=next(numbers))
 
     with _observing_export(count):
-        run(path)
+        run(**script)
 
 
-def capture(path: str, number: int, case: str) -> Builders:
+def capture(number: int, case: str, **script: Any) -> Builders:
     """Run the script up to its export of that `number`, from 1."""
     seen: list[Case | None] = []
 
@@ -49,7 +49,7 @@ def capture(path: str, number: int, case: str) -> Builders:
 
     try:
         with _observing_export(take):
-            run(path)
+            run(**script)
     except BaseException:
         if len(seen) < number:
             raise
