@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
+from harness.files import is_hidden
 from harness.redaction import redact
 
 VALUE = 'FAKE/one+"two"\nFAKEthree\\FAKEfour'
@@ -49,3 +50,10 @@ def test_a_variable_that_no_case_can_read_is_hidden_only_whole(monkeypatch):
 def test_a_url_in_source_keeps_its_quotes():
     source = 'get("https://bot:FAKE@host/w?size=1&password=FAKE&X-Amz-Signature=FAKE")'
     assert redact(source) == 'get("https://host/w?size=1&password=***&X-Amz-Signature=***")'
+
+
+def test_hidden_files_are_told_by_any_name_on_their_way(tmp_path):
+    (tmp_path / ".env").touch()
+    (tmp_path / "settings").symlink_to(".env")
+    names = [".env", ".aws/credentials", "settings", "../outside", "data/weights.pt"]
+    assert [name for name in names if not is_hidden(tmp_path / name, tmp_path)] == names[-1:]

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.files import is_hidden
 from harness.project import PROBE
 from harness.records import Outcome, Stage
 from harness.repro import models
@@ -189,7 +190,7 @@ def _runs_code(block: str) -> bool:
 
 
 def _beside(file: CaseFile, outcome: Outcome) -> dict[str, Path]:
-    """Of the files that the cell read, those in the case's own folder."""
+    """Of the files that the cell read, those in the case's own folder that are not hidden."""
     folder = file.path.parent
-    names = [name for name in outcome.info.files if not name.startswith("..")]
+    names = [name for name in outcome.info.files if not is_hidden(folder / name, folder)]
     return {name: folder / name for name in names if (folder / name).is_file()}

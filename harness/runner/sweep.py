@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.analysis.owners import bisect_answers
 from harness.errors import IncompleteError
 from harness.redaction import redact
 from harness.runner.confirming import confirm_changes
@@ -33,7 +34,8 @@ def start_summary(
         acceptance.baseline = engine.run(named, cells)
         if broken := acceptance.baseline.broken:
             raise IncompleteError(f"the baseline {baseline} cannot be imported: {broken.message}")
-    return Summary(acceptance, sharded=sharded, untested=untested)
+    answers = bisect_answers(engine.history, engine.history.bisections())
+    return Summary(acceptance, answers, sharded=sharded, untested=untested)
 
 
 def sweep(engine: Engine, pins: Sequence[Pin], rerun: bool, summary: Summary) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from harness.analysis import fingerprint
+from harness.analysis.owners import BisectAnswers
 from harness.errors import ExitStatus
 from harness.records import Status
 from harness.runner.output.acceptance import Acceptance, Standing
@@ -18,6 +19,7 @@ class Summary:
     """The results of every stack of a run, each with its standing."""
 
     acceptance: Acceptance
+    answers: BisectAnswers
     runs: list[StackResult] = field(default_factory=list)
     rows: list[Standing] = field(default_factory=list)
     # Stack name -> why its cells did not run.

@@ -7,6 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from harness.analysis import Thresholds, change, explain, fingerprint
+from harness.analysis.owners import BisectAnswers
 from harness.errors import ExitStatus
 from harness.records import Status
 from harness.runner.collect.flows import SCRIPT
@@ -31,7 +32,7 @@ def render(summary: Summary, width: int) -> Text:
     rows = [row for row in summary.rows if row.result.outcome.stack.key not in broken]
     parts = [
         _table(rows, width),
-        *_causes(rows),
+        *_causes(rows, summary.answers),
         *_remarks(rows, summary.acceptance.thresholds),
         *_totals(summary),
     ]
@@ -107,14 +108,14 @@ def _mark(row: Standing | None) -> Text:
     return Text(words, "bold red" if row.status else "yellow" if shown else calm)
 
 
-def _causes(rows: Sequence[Standing]) -> Iterator[Text]:
+def _causes(rows: Sequence[Standing], answers: BisectAnswers) -> Iterator[Text]:
     groups: dict[str | None, list[Standing]] = defaultdict(list)
     for row in rows:
         if row.status and row.result.outcome.failure:
             groups[fingerprint(row.result.outcome)].append(row)
     for mark, group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_CAUSES]:
         outcome = group[-1].result.outcome
-        explanation = explain(outcome)
+        explanation = explain(outcome, answers)
         details = {
             "cells": _listed(group),
             "stacks": ", ".join(dict.fromkeys(row.result.outcome.stack.name for row in group)),
