@@ -133,7 +133,7 @@ class UNet(nn.Module):
         skip = self.down(image)
         low = self.middle(functional.max_pool2d(skip, 2, 2))
         joined = torch.cat([skip, functional.interpolate(low, scale_factor=2, mode="bilinear")], 1)
-        return self.classes(self.up(joined).permute(0, 2, 3, 1))
+        return self.classes(self.up(joined).flatten(2).transpose(1, 2))
 
 
 def unet():

@@ -14,7 +14,7 @@ import random
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 import torch
@@ -23,8 +23,8 @@ from harness.probe import values
 from harness.probe.comparison.operators import Operation, is_float
 
 # The most that an argument or a result is moved, in machine epsilons of its type. A kernel for a
-# 16-bit type computes in float32 and rounds once; one for float32 rounds at each of its steps.
-_NARROW_EPSILONS = 0.8
+# 16-bit type mostly computes in float32 and rounds once; a wider one rounds at each of its steps.
+_EPSILONS = {torch.bfloat16: 1.0, torch.float16: 1.4}
 _WIDE_EPSILONS = 2.5
 # What a sum in sequence adds to that, for each root of its number of terms.
 _SUM_EPSILONS = 0.5
@@ -74,15 +74,22 @@ class Noise:
         return Noise._pool[start : start + count].view(tensor.shape)
 
 
-def size_of(operation: Operation, result: Any, precision: torch.dtype | None) -> float:
-    """The relative noise of an operation that gave `result`; 0 if it has one right answer."""
+class NoiseSize(NamedTuple):
+    """How far an operation's values are moved, relative to themselves."""
+
+    of_one_step: float
+    with_sums: float
+
+
+def size_of(operation: Operation, result: Any, precision: torch.dtype | None) -> NoiseSize | None:
+    """For an operation that gave `result`. None if it has one right answer."""
     results = [tensor for tensor in values.tensors_in(result) if is_float(tensor)]
     if not any(tensor.numel() for tensor in results) or _is_exact(operation, results):
-        return 0.0
+        return None
     dtype = results[0].dtype
     if precision and _epsilon(precision) > _epsilon(dtype):
         dtype = precision
-    epsilons = _NARROW_EPSILONS if _epsilon(dtype) > _epsilon(torch.float32) else _WIDE_EPSILONS
+    single = _EPSILONS.get(dtype, _WIDE_EPSILONS) * _epsilon(dtype)
     adds_in_half = dtype == torch.float16 and (precision is not None or _has_half_arithmetic())
     accumulator = dtype if adds_in_half else _WIDER.get(dtype, dtype)
     terms = _terms(operation, results)
@@ -92,20 +99,24 @@ def size_of(operation: Operation, result: Any, precision: torch.dtype | None) ->
     if _SAMPLING.search(operation.name):
         # A position in a long row has fewer digits left for its fraction.
         summing = _epsilon(accumulator) * terms
-    return math.hypot(epsilons * _epsilon(dtype), summing)
+    return NoiseSize(single, math.hypot(single, summing))
 
 
-def move(operation: Operation, result: Any, size: float, noise: Noise) -> None:
+def move(operation: Operation, result: Any, size: NoiseSize, noise: Noise) -> None:
     """Overwrite `result` with that of slightly other arguments, itself slightly moved.
 
     Moving the arguments is what brings out cancellation inside the operator.
     """
 
+    weight = operation.given.get("weight", operation.given.get("mat2"))
+
     def moved(value: Any) -> Any:
         if not is_float(value):
             return value
         wide = value.to(_WIDER.get(value.dtype, value.dtype))
-        wide = torch.addcmul(wide, wide, noise.like(wide), value=size)
+        # The error of a sum differs from place to place, and so cannot come from a weight.
+        amount = size.of_one_step if value is weight else size.with_sums
+        wide = torch.addcmul(wide, wide, noise.like(wide), value=amount)
         # Another library's kernel may abort on a type that it does not know.
         return wide if operation.operator.namespace == "aten" else wide.to(value.dtype)
 
@@ -117,8 +128,9 @@ def move(operation: Operation, result: Any, size: float, noise: Noise) -> None:
     for own, new in zip(values.tensors_in(result), values.tensors_in(other), strict=True):
         if is_float(own) and own.numel() and own.shape == new.shape:
             # An approximation errs alike for all elements, which no later mean evens out.
-            shared = 1 + noise.one() * size / 2
-            new = torch.addcmul(new * shared, _scale(operation, new), noise.like(new), value=size)
+            shared = 1 + noise.one() * size.of_one_step / 2
+            scale = _scale(operation, new)
+            new = torch.addcmul(new * shared, scale, noise.like(new), value=size.with_sums)
             new = new.to(own.dtype)
             if not new.sum().isfinite():
                 new = new.where(new.isfinite() & own.isfinite(), own)

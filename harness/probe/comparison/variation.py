@@ -10,8 +10,8 @@ import torch
 from harness.probe.comparison import rounding, unspecified
 from harness.probe.comparison.operators import Interceptor, Operation
 
-# An operation's place in a call, and its operator -> its relative noise.
-NoiseSizes = dict[tuple[int, Any], float]
+# An operation's place in a call, and its operator -> its noise, unless it is exact.
+NoiseSizes = dict[tuple[int, Any], rounding.NoiseSize | None]
 
 
 class Variation(Interceptor):
@@ -61,7 +61,7 @@ class Variation(Interceptor):
         if self._precision and not operation.operator._schema.is_mutable:
             narrowed = functools.partial(rounding.narrowed, precision=self._precision)
             operation = operation.mapped(narrowed)
-        if self._sizes.get(key) == 0:
+        if key in self._sizes and self._sizes[key] is None:
             return operation.run()
         again = operation.repeatable()
         result = operation.run()
