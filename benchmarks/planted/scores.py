@@ -35,11 +35,12 @@ def scores(architecture, form, folder):
     if not file.exists():
         torch.save(programs.results(model, x), file)
     results, call = torch.load(file), Call((x,))
-    real_error, eager = results.pop("real error"), Eager.of(model, [call])
+    # No model has state, so the runs need no copies of it.
+    real_error, eager = results.pop("real error"), Eager(lambda: model, [call])
     expected = eager.answers[0]["0"]
     for bug, actual in results.items():
         failed_by = (
-            bool(Judge(eager).check(call, actual)),
+            bool(Judge(eager, float_model=eager).check(call, actual)),
             not _is_close(actual, expected, atol=0.1, rtol=0.04),
             not _is_close(actual, expected),
         )

@@ -28,6 +28,8 @@ _EPSILONS = {torch.bfloat16: 1.0, torch.float16: 1.4}
 _WIDE_EPSILONS = 2.5
 # What a sum in sequence adds to that, for each root of its number of terms.
 _SUM_EPSILONS = 0.5
+# What the cancelling terms of a cubic interpolation add.
+_CUBIC_EPSILONS = 16
 # The most that an input or a weight is moved, where the operators cannot be.
 _UNSEEN_EPSILONS = 8
 # The most that a value is moved before it is quantized, in quantization steps.
@@ -42,8 +44,9 @@ _SUMS = re.compile(r"sum|mean|var|std|norm|avg_pool|softmax|trace|prod|dist")
 _NEAR_ONE = re.compile(
     r"c?elu|softplus|mish|log_sigmoid_forward|_log_softmax|logsumexp|logaddexp2?|logit|lgamma"
 )
-# They compute positions or factors that are accurate relative to the whole result.
 _SAMPLING = re.compile(r"upsample|grid_sampler")
+_CUBIC = re.compile(r"cubic|grid_sampler")
+# They compute positions or factors that are accurate relative to the whole result.
 _BLENDING = re.compile(rf"{_SAMPLING.pattern}|linspace|arange|_window|_fft_|linalg_|_solve")
 
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
@@ -98,7 +101,8 @@ def size_of(operation: Operation, result: Any, precision: torch.dtype | None) ->
         summing = max(summing, 2 * _drift(operation, terms))
     if _SAMPLING.search(operation.name):
         # A position in a long row has fewer digits left for its fraction.
-        summing = _epsilon(accumulator) * terms
+        digits_lost = terms + (_CUBIC_EPSILONS if _CUBIC.search(operation.name) else 0)
+        summing = _epsilon(accumulator) * digits_lost
     return NoiseSize(single, math.hypot(single, summing))
 
 
