@@ -16,7 +16,7 @@ from harness.probe.comparison.accuracy import DEFAULT_MIN_SQNR, Accuracy, lowest
 from harness.probe.comparison.eager import Answer, Eager, answer_of, input_paths
 from harness.probe.comparison.operators import is_float
 from harness.probe.comparison.reruns import Reruns
-from harness.probe.comparison.spread import Compared
+from harness.probe.comparison.spread import OutputPair
 from harness.probe.failures import Mismatch
 
 # Raise it with any change that can give the same results another verdict.
@@ -36,7 +36,7 @@ class Difference:
     details: str
     max_error: float | None = None
     # Set if the fault is in single elements.
-    elements: Compared | None = None
+    elements: OutputPair | None = None
     # Set if it is an intermediate value: the nodes that were made outputs with it.
     taps: tuple[str, ...] = ()
 
@@ -67,7 +67,7 @@ class Judge:
         # Says so, if a part of the model that the outputs hide could not be compared.
         self.unseen: str | None = None
         self._float_model = float_model or eager.with_float_activations()
-        self._tolerance, self._min_sqnr, self._check = tolerance, min_sqnr, check
+        self.tolerance, self._min_sqnr, self._check = tolerance, min_sqnr, check
         self._reruns = Reruns(eager, precision, self.quantized)
         self._calls = 0
         self._notes: list[str] = []
@@ -103,13 +103,13 @@ class Judge:
                 found.append(Difference(index, path, *problem))
             elif numbers.as_tensor(sides[0]) is not None:
                 comparable.append(self._side_by_side(index, path, *map(numbers.as_tensor, sides)))
-        for compared in self._widened(comparable, self._reruns):
-            error = self._measure(compared, original.get(compared.path))
-            if compared.wrong.any():
+        for pair in self._widened(comparable, self._reruns):
+            error = self._measure(pair, original.get(pair.path))
+            if pair.wrong.any():
                 # Beside a misplaced NaN, the rounding of other elements is no part of the fault.
-                finite = compared.actual.isfinite() & compared.expected.isfinite()
-                size = error if (compared.wrong & finite).any() else None
-                found.append(Difference(index, compared.path, *_describe(compared), size, compared))
+                finite = pair.actual.isfinite() & pair.expected.isfinite()
+                size = error if (pair.wrong & finite).any() else None
+                found.append(Difference(index, pair.path, *_describe(pair), size, pair))
         if self._check and not found:
             results = map(_as_result, (actual, original or expected))
             if not self._check(*results):
@@ -156,8 +156,8 @@ class Judge:
         reruns, widest = Reruns(self.eager, self.precision, self.quantized), 0.0
         for index, answer in enumerate(self.eager.answers):
             floats = [self._side_by_side(index, p, v, v) for p, v in answer.items() if is_float(v)]
-            for compared in self._widened(floats, reruns, fully=True):
-                widest = max(widest, numbers.largest_finite(compared.allowed))
+            for pair in self._widened(floats, reruns, fully=True):
+                widest = max(widest, numbers.largest_finite(pair.allowed))
         return widest
 
     def _wrong_outputs(self) -> list[dict[str, Any]]:
@@ -167,39 +167,39 @@ class Judge:
         ]
 
     def _widened(
-        self, outputs: list[Compared], reruns: Reruns, fully: bool = False
-    ) -> list[Compared]:
+        self, outputs: list[OutputPair], reruns: Reruns, fully: bool = False
+    ) -> list[OutputPair]:
         """The case's own tolerance is the last word on floats."""
-        fixed = [c for c in outputs if self._tolerance and c.expected.is_floating_point()]
-        rest = [c for c in outputs if not (self._tolerance and c.expected.is_floating_point())]
+        fixed = [c for c in outputs if self.tolerance and c.expected.is_floating_point()]
+        rest = [c for c in outputs if not (self.tolerance and c.expected.is_floating_point())]
         return fixed + spread.widened(rest, reruns, fully)
 
-    def _side_by_side(self, index: int, path: str, actual: Any, expected: Any) -> Compared:
+    def _side_by_side(self, index: int, path: str, actual: Any, expected: Any) -> OutputPair:
         wide = numbers.widen(expected)
-        if self._tolerance and wide.is_floating_point():
-            allowed = spread.chosen(wide, self._tolerance)
+        if self.tolerance and wide.is_floating_point():
+            allowed = spread.chosen(wide, self.tolerance)
         else:
             allowed = spread.last_digits(wide, expected.dtype, self.precision)
-        return Compared(index, path, numbers.widen(actual), wide, allowed)
+        return OutputPair(index, path, numbers.widen(actual), wide, allowed)
 
-    def _measure(self, compared: Compared, unquantized: Any) -> float:
+    def _measure(self, pair: OutputPair, unquantized: Any) -> float:
         """Add an output to the cell's metrics and notes, and give its largest error."""
-        reasons = sorted(compared.reasons)
+        reasons = sorted(pair.reasons)
         if reasons:
-            self._notes.append(f"output {compared.path} allows for {' and '.join(reasons)}")
-        self.could_fail = self.could_fail or compared.could_fail
-        if not self.could_fail and numbers.largest_finite(compared.expected.double().abs()):
-            usual = "the case's tolerance" if self._tolerance else "rounding"
+            self._notes.append(f"output {pair.path} allows for {' and '.join(reasons)}")
+        self.could_fail = self.could_fail or pair.could_fail
+        if not self.could_fail and numbers.largest_finite(pair.expected.double().abs()):
+            usual = "the case's tolerance" if self.tolerance else "rounding"
             self._swamped_by.update(reasons or [usual])
         # Another valid answer is no error.
-        counted = compared.wrong if reasons else torch.ones_like(compared.wrong)
+        counted = pair.wrong if reasons else torch.ones_like(pair.wrong)
         accuracy = Accuracy()
-        accuracy.add(compared.actual[counted], compared.expected[counted])
+        accuracy.add(pair.actual[counted], pair.expected[counted])
         self._against_eager.append(accuracy)
-        original = numbers.counterpart(unquantized, compared.expected)
-        if original is not None and not reasons:
-            method = self.eager.calls[compared.call].method
-            self._against_float[method, compared.path].add(compared.actual, original)
+        original = numbers.counterpart(unquantized, pair.expected)
+        if original is not None and pair.is_repeatable:
+            method = self.eager.calls[pair.call].method
+            self._against_float[method, pair.path].add(pair.actual, original)
         return accuracy.max_error
 
     def _check_sqnr(self) -> None:
@@ -263,10 +263,10 @@ def _summary(value: Any) -> str:
     return repr(value) if isinstance(value, str) else type(value).__name__
 
 
-def _describe(compared: Compared) -> tuple[str, str]:
-    actual, expected, wrong = compared.actual, compared.expected, compared.wrong
+def _describe(pair: OutputPair) -> tuple[str, str]:
+    actual, expected, wrong = pair.actual, pair.expected, pair.wrong
     misplaced = wrong & ~(actual.isfinite() & expected.isfinite())
-    distance = compared.error.where(misplaced if misplaced.any() else wrong, -1)
+    distance = pair.error.where(misplaced if misplaced.any() else wrong, -1)
     worst = tuple((distance == distance.max()).nonzero()[0].tolist())
     form = ".8g" if expected.is_floating_point() else "d"
     details = (
@@ -276,7 +276,7 @@ def _describe(compared: Compared) -> tuple[str, str]:
     if misplaced.any():
         return "misplaced NaN or infinity", details
     if expected.is_floating_point():
-        details += f", allowed {float(compared.allowed[worst]):.2g}"
+        details += f", allowed {float(pair.allowed[worst]):.2g}"
     return "wrong values", details
 
 

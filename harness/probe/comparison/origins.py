@@ -18,7 +18,7 @@ class Origin:
     """Where a tensor comes from."""
 
     operators: frozenset[str] = frozenset()
-    selection: unspecified.Selection | None = None
+    selection: unspecified.SelectedOutput | None = None
 
 
 class OriginTracker(Interceptor):
@@ -51,12 +51,12 @@ class OriginTracker(Interceptor):
         return result
 
 
-def _selection(operation: Operation, is_indices: bool) -> unspecified.Selection | None:
+def _selection(operation: Operation, is_indices: bool) -> unspecified.SelectedOutput | None:
     if not unspecified.selects(operation):
         return None
     given = operation.given
     source = given["self"].clone() if is_indices else None
-    return unspecified.Selection(source, given["dim"], given.get("sorted", True))
+    return unspecified.SelectedOutput(source, given["dim"], given.get("sorted", True))
 
 
 def _storage(tensor: torch.Tensor) -> StorageWeakRef:

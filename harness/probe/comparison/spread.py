@@ -18,10 +18,11 @@ from harness.probe.comparison.reruns import Rerun, Reruns
 _MARGIN = 1.5
 # In machine epsilons of the element: what is allowed before any run is made.
 _LAST_DIGITS = 2
+_UNBOUNDED = frozenset([unspecified.UNINITIALIZED, unspecified.RANDOM])
 
 
 @dataclass(frozen=True)
-class Compared:
+class OutputPair:
     """One output of one call beside eager's, element by element. Both are widened."""
 
     call: int
@@ -33,7 +34,7 @@ class Compared:
     # What besides rounding made it larger.
     reasons: frozenset[str] = frozenset()
     # Set if elements are compared in this selection's canonical form.
-    selection: unspecified.Selection | None = None
+    selection: unspecified.SelectedOutput | None = None
 
     def distance_to(self, other: torch.Tensor) -> torch.Tensor:
         if self.selection:
@@ -47,6 +48,11 @@ class Compared:
     @cached_property
     def wrong(self) -> torch.Tensor:
         return self.error > self.allowed
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether two sound programs give about the same values, in the same places."""
+        return not (self.selection or self.reasons & _UNBOUNDED)
 
     @property
     def could_fail(self) -> bool:
@@ -72,14 +78,14 @@ def chosen(expected: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
     return tolerance.atol + tolerance.rtol * _magnitude(expected)
 
 
-def widened(outputs: list[Compared], reruns: Reruns, fully: bool = False) -> list[Compared]:
+def widened(outputs: list[OutputPair], reruns: Reruns, fully: bool = False) -> list[OutputPair]:
     """The outputs of one call, each allowed what the varied runs show.
 
     The runs stop once nothing is wrong, unless `fully`. What is allowed only grows, so that
     changes no verdict.
     """
-    spreads = [_Spread(compared) for compared in outputs]
-    open_ = [spread for spread in spreads if fully or spread.compared.wrong.any()]
+    spreads = [_Spread(pair) for pair in outputs]
+    open_ = [spread for spread in spreads if fully or spread.pair.wrong.any()]
     if not open_:
         return outputs
     call, origins = outputs[0].call, None
@@ -87,61 +93,61 @@ def widened(outputs: list[Compared], reruns: Reruns, fully: bool = False) -> lis
         if rerun.selected and origins is None:
             origins = reruns.origins(call)
             for spread in open_:
-                spread.select(origins.get(spread.compared.path, Origin()).selection)
+                spread.select(origins.get(spread.pair.path, Origin()).selection)
         for spread in open_:
             spread.include(rerun)
-        open_ = [spread for spread in open_ if fully or spread.compared.wrong.any()]
+        open_ = [spread for spread in open_ if fully or spread.pair.wrong.any()]
         if not open_:
             break
     again = reruns.repeated(call) if open_ else {}
     for spread in open_:
         spread.free_if_unrepeatable(again)
-    return [spread.compared for spread in spreads]
+    return [spread.pair for spread in spreads]
 
 
 class _Spread:
     """What the runs so far allow one output."""
 
-    def __init__(self, compared: Compared) -> None:
-        self.compared = compared
+    def __init__(self, pair: OutputPair) -> None:
+        self.pair = pair
         self._ever_finite: torch.Tensor | bool = False
         self._ever_nan: torch.Tensor | bool = False
 
-    def select(self, selection: unspecified.Selection | None) -> None:
+    def select(self, selection: unspecified.SelectedOutput | None) -> None:
         if selection:
             reason = unspecified.TIES if selection.ordered else unspecified.UNORDERED
-            self.compared = replace(self.compared, selection=selection, reasons=frozenset([reason]))
+            self.pair = replace(self.pair, selection=selection, reasons=frozenset([reason]))
 
     def include(self, rerun: Rerun) -> None:
-        compared = self.compared
+        pair = self.pair
         if (other := self._in(rerun.answer)) is None:
             return
-        apart = compared.distance_to(other).nan_to_num(posinf=0.0)
-        allowed = torch.maximum(compared.allowed, _MARGIN * apart)
+        apart = pair.distance_to(other).nan_to_num(posinf=0.0)
+        allowed = torch.maximum(pair.allowed, _MARGIN * apart)
         reasons = rerun.reasons - {unspecified.UNINITIALIZED}
-        if rerun.reasons & {unspecified.UNINITIALIZED, unspecified.RANDOM}:
+        if rerun.reasons & _UNBOUNDED:
             # NaN stands for junk, and comes of a draw that was stretched out of its range.
-            self._ever_finite |= other.isfinite() | compared.expected.isfinite()
+            self._ever_finite |= other.isfinite() | pair.expected.isfinite()
             self._ever_nan |= other.isnan()
             anything = torch.logical_and(self._ever_finite, self._ever_nan)
             if anything.any():
                 allowed, reasons = allowed.where(~anything, math.inf), rerun.reasons
-        self.compared = replace(compared, allowed=allowed, reasons=compared.reasons | reasons)
+        self.pair = replace(pair, allowed=allowed, reasons=pair.reasons | reasons)
 
     def free_if_unrepeatable(self, again: Answer) -> None:
         """Randomness that no operator shows, such as Python's own, has no known bounds."""
-        compared = self.compared
+        pair = self.pair
         if (other := self._in(again)) is None:
             return
-        apart = compared.distance_to(other).where(compared.allowed.isfinite(), 0)
+        apart = pair.distance_to(other).where(pair.allowed.isfinite(), 0)
         # A library that sums in another order each time is not random.
         if numbers.largest_finite(apart) > 1e-3 * numbers.largest_finite(_magnitude(other)):
-            finite = torch.full_like(compared.allowed, torch.finfo(torch.float64).max)
+            finite = torch.full_like(pair.allowed, torch.finfo(torch.float64).max)
             reasons = frozenset([unspecified.RANDOM])
-            self.compared = replace(compared, allowed=finite, reasons=reasons)
+            self.pair = replace(pair, allowed=finite, reasons=reasons)
 
     def _in(self, answer: Answer) -> torch.Tensor | None:
-        return numbers.counterpart(answer.get(self.compared.path), self.compared.expected)
+        return numbers.counterpart(answer.get(self.pair.path), self.pair.expected)
 
 
 def _magnitude(tensor: torch.Tensor) -> torch.Tensor:

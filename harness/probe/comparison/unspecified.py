@@ -57,7 +57,7 @@ def selects(operation: Operation) -> bool:
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedOutput:
     """An output that comes straight from `topk` or its kin."""
 
     # What the output's indices point into; None if it holds the values.

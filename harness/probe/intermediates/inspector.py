@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import multiprocessing
 import os
@@ -32,7 +33,8 @@ def look_inside(judge: Judge, programs: dict[str, Any], build: Build) -> None:
     """After the last call: judge what the outputs hide, and tell where a wrong result begins."""
     inspectors = {name: Inspector(name, p, judge, build) for name, p in programs.items()}
     for inspector in inspectors.values():
-        if not judge.differences:
+        # A case's own tolerance says what is good enough, and it says so of the outputs alone.
+        if not (judge.differences or judge.tolerance):
             inspector.judge_blind_spots()
     if judge.differences and judge.differences[0].problem != FAILED_CHECK:
         call = judge.differences[0].call
@@ -105,14 +107,14 @@ class Inspector:
         names = set(map(taps.operator_behind, taps.tappable(self.exported)))
         if len(names) == 1:
             return names.pop()
-        try:
-            nodes, first = taps.tappable(self.program), None
-        except Exception:
-            # The result is wrong all the same.
-            return ""
-        if sum(map(taps.elements, nodes)) <= _MOST_ELEMENTS:
-            first = self._first_wrong(nodes, call)
-        first = first or self._bisect(nodes, call)
+        # Whatever goes wrong in the search, the result is wrong all the same.
+        first = None
+        with contextlib.suppress(Exception):
+            nodes = taps.tappable(self.program)
+            if sum(map(taps.elements, nodes)) <= _MOST_ELEMENTS:
+                with contextlib.suppress(CannotTap):
+                    first = self._first_wrong(nodes, call)
+            first = first or self._bisect(nodes, call)
         return taps.operator_behind(first) if first else ""
 
     def _bisect(self, nodes: list[Node], call: int) -> Node | None:
@@ -128,10 +130,7 @@ class Inspector:
         return first
 
     def _first_wrong(self, nodes: list[Node], call: int) -> Node | None:
-        try:
-            found = self.differences(nodes, call)
-        except CannotTap:
-            return None
+        found = self.differences(nodes, call)
         # A later call may only repeat what an earlier one left in the state.
         wrong = {d.output for d in found if d.call == found[0].call}
         return next((node for node in nodes if f"<{node.name}>" in wrong), None)
