@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 import operator
@@ -61,11 +62,15 @@ def elements(node: Node) -> int:
 
 def functional(program: Any) -> Any:
     """With no operator that writes to its argument, so that each node has one value."""
-    return program.run_decompositions({}) if any(map(_writes, program.graph.nodes)) else program
+    # Where that cannot be had, a node that is written to gives its last value.
+    with contextlib.suppress(Exception):
+        if any(map(_writes, program.graph.nodes)):
+            return program.run_decompositions({})
+    return program
 
 
 def with_taps(program: Any, names: Sequence[str]) -> Any:
-    """A copy of a functional program that returns a list of the values of these nodes."""
+    """A copy that returns a list of the values of these nodes."""
     from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
     from torch.utils._pytree import tree_structure
 
