@@ -33,6 +33,7 @@ def named(ran, prefix):
 def test_rounding_differences_pass(ran):
     outcomes = named(ran, "right_").items()
     assert {c: o["message"] for c, o in outcomes if o["status"] != "passed" or o["vacuous"]} == {}
+    assert ran.one("right_unused_draw")["message"] is None
 
 
 def test_unspecified_values_pass_and_say_so(ran):

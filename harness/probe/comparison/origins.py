@@ -18,6 +18,8 @@ class Origin:
     """Where a tensor comes from."""
 
     operators: frozenset[str] = frozenset()
+    # Why one of those operators may have had several right answers.
+    reasons: frozenset[str] = frozenset()
     selection: unspecified.SelectedOutput | None = None
 
 
@@ -41,12 +43,12 @@ class OriginTracker(Interceptor):
         if operation.operator.is_view:
             return result
         name = graphs.operator_name(operation.operator)
-        sources = values.tensors_in((operation.args, operation.kwargs))
-        operators = frozenset([name] if name else []).union(
-            *(self.origin(source).operators for source in sources)
-        )
+        sources = list(map(self.origin, values.tensors_in((operation.args, operation.kwargs))))
+        operators = frozenset([name] if name else []).union(*(s.operators for s in sources))
+        own = frozenset(unspecified.possible_reasons(operation))
+        reasons = own.union(*(source.reasons for source in sources))
         for position, tensor in enumerate(filter(is_plain, values.tensors_in(result))):
-            origin = Origin(operators, _selection(operation, is_indices=position == 1))
+            origin = Origin(operators, reasons, _selection(operation, is_indices=position == 1))
             self._origins[_storage(tensor)] = origin, _layout(tensor)
         return result
 

@@ -90,10 +90,10 @@ def widened(outputs: list[OutputPair], reruns: Reruns, fully: bool = False) -> l
         return outputs
     call, origins = outputs[0].call, None
     for rerun in reruns.varied(call):
-        if rerun.selected and origins is None:
+        if (rerun.selected or rerun.reasons) and origins is None:
             origins = reruns.origins(call)
             for spread in open_:
-                spread.select(origins.get(spread.pair.path, Origin()).selection)
+                spread.learn(origins.get(spread.pair.path))
         for spread in open_:
             spread.include(rerun)
         open_ = [spread for spread in open_ if fully or spread.pair.wrong.any()]
@@ -110,11 +110,13 @@ class _Spread:
 
     def __init__(self, pair: OutputPair) -> None:
         self.pair = pair
+        self._origin: Origin | None = None
         self._ever_finite: torch.Tensor | bool = False
         self._ever_nan: torch.Tensor | bool = False
 
-    def select(self, selection: unspecified.SelectedOutput | None) -> None:
-        if selection:
+    def learn(self, origin: Origin | None) -> None:
+        self._origin = origin
+        if selection := origin and origin.selection:
             reason = unspecified.TIES if selection.ordered else unspecified.UNORDERED
             self.pair = replace(self.pair, selection=selection, reasons=frozenset([reason]))
 
@@ -124,14 +126,16 @@ class _Spread:
             return
         apart = pair.distance_to(other).nan_to_num(posinf=0.0)
         allowed = torch.maximum(pair.allowed, _MARGIN * apart)
-        reasons = rerun.reasons - {unspecified.UNINITIALIZED}
-        if rerun.reasons & _UNBOUNDED:
+        # A run's reasons are those of the whole call.
+        own = rerun.reasons & self._origin.reasons if self._origin else rerun.reasons
+        reasons = own - {unspecified.UNINITIALIZED}
+        if own & _UNBOUNDED:
             # NaN stands for junk, and comes of a draw that was stretched out of its range.
             self._ever_finite |= other.isfinite() | pair.expected.isfinite()
             self._ever_nan |= other.isnan()
             anything = torch.logical_and(self._ever_finite, self._ever_nan)
             if anything.any():
-                allowed, reasons = allowed.where(~anything, math.inf), rerun.reasons
+                allowed, reasons = allowed.where(~anything, math.inf), own
         self.pair = replace(pair, allowed=allowed, reasons=pair.reasons | reasons)
 
     def free_if_unrepeatable(self, again: Answer) -> None:

@@ -35,17 +35,25 @@ _STRETCH = 3
 
 def answer_otherwise(operation: Operation, run: int) -> tuple[Any, str | None] | None:
     """A valid result that differs from run to run, and why it can. None for other operators."""
-    if torch.Tag.nondeterministic_seeded in operation.operator.tags:
-        # Attention has the tag too, and draws nothing without dropout.
-        if operation.given.get("dropout_p") != 0:
-            return _draw(operation), RANDOM
-    elif operation.name in _EMPTY:
+    if _draws(operation):
+        return _draw(operation), RANDOM
+    if operation.name in _EMPTY:
         return _junk(operation.run(), run)
-    elif selects(operation):
+    if selects(operation):
         return _select(operation, run)
-    elif _overwrites(operation):
-        return _write(operation)
-    return None
+    return _write(operation) if _overwrites(operation) else None
+
+
+def possible_reasons(operation: Operation) -> set[str]:
+    """Those that `answer_otherwise` may give for it."""
+    applies = {
+        RANDOM: _draws(operation),
+        UNINITIALIZED: operation.name in _EMPTY,
+        TIES: selects(operation),
+        UNORDERED: selects(operation),
+        DUPLICATES: _overwrites(operation),
+    }
+    return {reason for reason, possible in applies.items() if possible}
 
 
 def selects(operation: Operation) -> bool:
@@ -79,6 +87,12 @@ class SelectedOutput:
         chosen = self.source.double().gather(self.dim, inside).nan_to_num(nan=math.inf)
         chosen = chosen.where((inside == indices) & (uses == 1), math.nan)
         return replace(self, source=None).canonical(chosen).reshape(output.shape)
+
+
+def _draws(operation: Operation) -> bool:
+    # Attention has the tag too, and draws nothing without dropout.
+    is_tagged = torch.Tag.nondeterministic_seeded in operation.operator.tags
+    return is_tagged and operation.given.get("dropout_p") != 0
 
 
 def _draw(operation: Operation) -> Any:

@@ -61,12 +61,8 @@ class Inspector:
 
     def judge_blind_spots(self) -> None:
         judge = self.judge
-        example = next(call for call in judge.eager.calls if call.method == self.method)
         try:
-            # Most programs hide nothing, and then need not be made functional.
-            nodes = blind_spots.find(self.exported, example, judge)
-            if nodes and self.program is not self.exported:
-                nodes = blind_spots.find(self.program, example, judge)
+            nodes = self._blind_spots()
         except Exception as error:
             channel.note(f"what the outputs hide could not be found ({type(error).__name__})")
             return
@@ -116,6 +112,15 @@ class Inspector:
                     first = self._first_wrong(nodes, call)
             first = first or self._bisect(nodes, call)
         return taps.operator_behind(first) if first else ""
+
+    def _blind_spots(self) -> list[Node]:
+        example = next(call for call in self.judge.eager.calls if call.method == self.method)
+        # Most programs hide nothing, and then need not be made functional. Autograd may refuse one
+        # that is not.
+        with contextlib.suppress(RuntimeError):
+            if not blind_spots.find(self.exported, example, self.judge):
+                return []
+        return blind_spots.find(self.program, example, self.judge)
 
     def _bisect(self, nodes: list[Node], call: int) -> Node | None:
         """Taps one cut through the graph at a time, which leaves the fusions before it whole."""

@@ -174,6 +174,12 @@ pair("right_inference_mode", reshaped, lambda x: reshaped(x.double()).float(), X
 pair("right_in_a_branch", in_a_branch(deep), lambda x: deep(x.double()).float(), X)
 
 pair("right_samples", lambda x: samples(x * 1.1), lambda x: samples(x.double() * 1.1), LONG)
+pair(
+    "right_unused_draw",
+    lambda x: (torch.rand(1), deep(x))[1],
+    lambda x: deep(x.double()).float(),
+    X,
+)
 pair("right_flat_mean", torch.mean, flat_mean, torch.full((50176,), 0.485))
 
 pair("right_order_of_ties", by_expert, lambda x: by_expert(x, order=torch.argsort), X)
