@@ -59,6 +59,10 @@ SCRIPTS = {
     "exits_well": "import sys\nsys.exit(0)",
     "crashes": "import ctypes\nctypes.string_at(0)",
     "exits_late": "import atexit, os\natexit.register(os._exit, 7)",
+    "exits_slowly": """
+        import atexit, os, time
+        atexit.register(lambda: (os.closerange(3, 99), time.sleep(5.5), os._exit(0)))
+        """,
     "sees_no_torch": "import sys\nassert 'torch' not in sys.modules",
     "needs_opencv": "!pip install cowsay\nimport cv2",
     "inline": '# /// script\n# dependencies = ["torch==2.5", "cowsay"]\n# ///\nimport cowsay',
@@ -124,6 +128,7 @@ def test_a_flow_replays_each_export_even_if_the_script_then_fails(scratch):
         ("exits_well", ("passed", "run")),
         ("crashes", ("crashed", "run")),
         ("exits_late", ("failed", "run")),
+        ("exits_slowly", ("passed", "run")),
         ("sees_no_torch", ("passed", "run")),
         ("inline", ("passed", "run")),
     ],

@@ -23,6 +23,7 @@ _TICK = 0.05
 _TICKS_PER_SUM = 10
 # Seconds for an answer that no case's code has a part in.
 _PATIENCE = 120
+_SECONDS_TO_DIE = 5
 # Sent by the kernel, an operator or a CI runner, rather than by the code under test.
 _FROM_OUTSIDE = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ}
 
@@ -84,7 +85,9 @@ class Process:
         try:
             reply = watch.until_reply()
         except _Stopped as stopped:
-            transcript.fault = self._post_mortem(stopped.fault)
+            # An interpreter closes its connection early in its exit, which may then take long.
+            patience = timeout if step.name == "exit" else _SECONDS_TO_DIE
+            transcript.fault = self._post_mortem(stopped.fault, patience)
         else:
             self.forkable = reply["forkable"]
             transcript.value = reply.get("value")
@@ -115,12 +118,12 @@ class Process:
         if self._log is not None:
             os.close(self._log)
 
-    def _post_mortem(self, limit: Fault | None) -> Fault:
+    def _post_mortem(self, limit: Fault | None, patience: float) -> Fault:
         if limit:
             # Have it say where it is.
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGUSR1)
-        self._await_exit(0.1 if limit else 5)
+        self._await_exit(0.1 if limit else patience)
         dump = stack_dump(Path(self._scratch), self.pid)
         stack = dump.read_text(errors="replace") if dump.exists() else ""
         code = self.end()
