@@ -39,6 +39,8 @@ class Case:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     _: KW_ONLY
     dynamic_shapes: Any = None
+    # The same for methods other than `forward`, by name.
+    method_dynamic_shapes: Mapping[str, Any] = field(default_factory=dict)
     strict: bool = False
     # Further calls, in order. The first call to another method is that method's example.
     then: Sequence[tuple[Any, ...] | Call] = ()
@@ -79,6 +81,8 @@ def case(
     needs: Sequence[str] = ...,
     env: Sequence[str] = ...,
     timeout: float = ...,
+    measure: bool = ...,
+    budget: Mapping[str, float] = ...,
     identity: str = ...,
 ) -> Callable[[_Builder], _Builder]: ...
 
@@ -95,6 +99,8 @@ def case(builder: Any = None, /, **options: Any) -> Any:
     needs: versions that the stack must have, such as `executorch>=1.0`; else it is skipped.
     env: names of the host's environment variables that the case may see.
     timeout: seconds allowed for one cell.
+    measure: always measure its latency and memory, as `--measure` does.
+    budget: limits on its metrics, such as {"pte_size": 12e6, "latency_ms": 30}.
     identity: for generated cases: what the case is (operator, arguments, input values). It
         stands in for the file's source in deciding whether the case was edited.
     """

@@ -137,6 +137,13 @@ class Metrics(Record, frozen=True, kw_only=True):
     calls: int | None = None
     # The version of the comparison's rules that judged them.
     rules: int = 0
+    # Of the loaded program alone, where the cell was measured. Memory is in bytes.
+    latency_ms: float | None = None
+    latency_spread_ms: float | None = None
+    load_ms: float | None = None
+    runtime_memory: int | None = None
+    # A stack's key -> the latency and memory of its program, measured in turn with this one.
+    beside: dict[str, tuple[float, int]] = {}
     # The costs that the flow itself measures, by name.
     of_flow: dict[str, float] = {}
 
@@ -144,6 +151,9 @@ class Metrics(Record, frozen=True, kw_only=True):
     def kept_signal(self) -> str:
         """What quantization left, such as `SQNR 27 dB`. Empty for a float model."""
         return "" if self.float_sqnr is None else f"SQNR {self.float_sqnr:.0f} dB"
+
+
+MEASURED = ("latency_ms", "latency_spread_ms", "load_ms", "runtime_memory", "beside")
 
 
 class CaseInfo(Record, frozen=True, kw_only=True):

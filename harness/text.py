@@ -17,6 +17,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
+def size(count: float) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= factor * 0.9995:
+            return f"{count / factor:.3g} {unit}"
+    return f"{count:.0f} B"
+
+
 def abridged(items: Sequence[_T], most: int, form: Callable[[_T], str] = str) -> list[str]:
     """The first few in their `form`, and then a line that counts the rest."""
     lines = list(map(form, items[:most]))
@@ -42,6 +49,14 @@ def code_span(text: str) -> str:
 
 def code_block(text: str, language: str = "text") -> str:
     return f"{_fence(text, 3)}{language}\n{text.rstrip()}\n{_fence(text, 3)}"
+
+
+def markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    """Its columns are aligned, so that it reads well in a terminal too."""
+    lines = [[cell.replace("|", r"\|") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def _fence(text: str, least: int) -> str:

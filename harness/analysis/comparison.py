@@ -13,7 +13,7 @@ from harness.analysis.rows import Cell, Source
 from harness.analysis.schedule import Schedule
 from harness.analysis.timings import TimingStep, step
 from harness.analysis.verdicts import by_cell
-from harness.records import Stack
+from harness.records import Outcome, Stack
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class StackDiff:
     apart: dict[Apart, list[Cell]]
     slower: list[TimingStep]
     case_packages: list[PackageMove]
+    # The outcomes of each cell that succeeds on both.
+    passing: list[tuple[Outcome, Outcome]]
 
 
 def compare(
@@ -42,6 +44,7 @@ def compare(
         else:
             compared.append(found)
     unchanged = [one.after.outcome.cell for one in compared if not one.change]
+    pairs = ((one.before.outcome, one.after.outcome) for one in compared)
     jobs = Schedule(source).jobs
     return StackDiff(
         before,
@@ -55,6 +58,7 @@ def compare(
         dict(apart),
         list(_slower(source, before, after, unchanged, thresholds)),
         case_packages((old[cell][-1], new[cell][-1]) for cell in old.keys() & new.keys()),
+        [pair for pair in pairs if all(outcome.status.is_success for outcome in pair)],
     )
 
 

@@ -12,6 +12,8 @@ from harness.records import Metrics, Outcome
 _Amount = Annotated[float, Meta(ge=0)]
 # Above this, what is left is the rounding of float32.
 _EXACT_DB = 100
+# Below these, a difference is the Python binding's overhead, or the allocator's.
+_LEAST_MS, _LEAST_RUNTIME_BYTES = 0.02, 2**20
 
 
 class Thresholds(Table, frozen=True):
@@ -23,6 +25,8 @@ class Thresholds(Table, frozen=True):
     min_bytes: _Amount = 512
     sqnr_db: _Amount = 10
     float_sqnr_db: _Amount = 3
+    latency_percent: _Amount = 10
+    runtime_memory_percent: _Amount = 10
     time_percent: _Amount = 50
     min_seconds: _Amount = 1
     time_stacks: Annotated[int, Meta(ge=2)] = 3
@@ -50,12 +54,76 @@ def metric_regressions(
         return []
     old, new = before.metrics, after.metrics
     found = [*_delegation(old, new), *_growth(old, new, thresholds)]
+    found += _running_costs(before, after, thresholds)
     # Other values give other noise. A run's control shows whether they are the cause.
     same = (before.inputs_digest, before.weights_digest) == (
         after.inputs_digest,
         after.weights_digest,
     )
     return [*found, *_noise(old, new, thresholds, "" if same else ", on other inputs or weights")]
+
+
+def delegated_share(metrics: Metrics) -> float | None:
+    on, off = sum(metrics.delegated.values()), sum(metrics.undelegated.values())
+    return on / (on + off) if on + off else None
+
+
+def figures(before: Outcome, after: Outcome) -> dict[str, tuple[float, float]]:
+    """The metrics that both successes have and that can be set side by side, by name."""
+    sides = [
+        {
+            "pte_size": metrics.pte_size,
+            "planned_memory": metrics.planned_memory,
+            "delegated_share": delegated_share(metrics),
+            "partitions": metrics.partitions,
+            "sqnr": metrics.sqnr if metrics.float_sqnr is None else metrics.float_sqnr,
+        }
+        for metrics in (before.metrics, after.metrics)
+    ]
+    pairs = {name: (was, sides[1][name]) for name, was in sides[0].items()}
+    both = {name: (a, b) for name, (a, b) in pairs.items() if a is not None and b is not None}
+    return both | _measured_in_turn(before, after)
+
+
+def _measured_in_turn(before: Outcome, after: Outcome) -> dict[str, tuple[float, float]]:
+    """Machines and their loads differ, so only programs that ran beside one same one compare."""
+    old, new = before.metrics.beside, after.metrics.beside
+    was: tuple[float, float]
+    now: tuple[float, float]
+    if before.stack.key in new:
+        was, now = new[before.stack.key], _own(after)
+    elif after.stack.key in old:
+        was, now = _own(before), old[after.stack.key]
+    elif shared := old.keys() & new.keys():
+        # The earlier figures, at the pace that the machine had for the later ones.
+        third, (latency, memory), now = min(shared), _own(before), _own(after)
+        was = latency * new[third][0] / old[third][0], memory
+    else:
+        return {}
+    return {"latency_ms": (was[0], now[0]), "runtime_memory": (was[1], now[1])}
+
+
+def _own(outcome: Outcome) -> tuple[float, float]:
+    return outcome.metrics.latency_ms or 0, outcome.metrics.runtime_memory or 0
+
+
+def _running_costs(
+    before: Outcome, after: Outcome, limits: Thresholds
+) -> Iterator[MetricRegression]:
+    measured = _measured_in_turn(before, after)
+    for metric, form, least, percent in (
+        ("latency_ms", "latency rose from {:.4g} to {:.4g} ms", _LEAST_MS, limits.latency_percent),
+        (
+            "runtime_memory",
+            "runtime memory grew from {:,} to {:,} bytes",
+            _LEAST_RUNTIME_BYTES,
+            limits.runtime_memory_percent,
+        ),
+    ):
+        was, now = measured.get(metric, (0, 0))
+        if now - was > max(least, was * percent / 100):
+            share = f" ({now / was - 1:+.0%})" if was > 0 else ""
+            yield MetricRegression(metric, form.format(was, now) + share)
 
 
 def _delegation(old: Metrics, new: Metrics) -> Iterator[MetricRegression]:

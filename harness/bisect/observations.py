@@ -11,6 +11,7 @@ from harness.errors import IncompleteError
 from harness.records import Failure
 from harness.redaction import redact
 from harness.runner.engine import Cells, Engine
+from harness.runner.measuring import measure
 from harness.runner.results import Result, differ
 from harness.stacks import Pin, Unresolvable
 
@@ -37,8 +38,10 @@ class StackObservation:
 class Observations:
     """Asks the engine for what a search needs, and remembers the answers."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, yardstick: Pin | None = None) -> None:
         self.engine = engine
+        # Every program that is measured is measured beside this stack's, so that any two compare.
+        self._yardstick = yardstick
         self.records: dict[Pin, StackObservation] = {}
         # The stacks that history could not answer for.
         self.used: set[Pin] = set()
@@ -55,7 +58,9 @@ class Observations:
     def recall(self, pin: Pin, cells: Collection[Cell]) -> None:
         """Take what history has. A flake on a stack that the search never needs is left there."""
         if pin.name in self._stored and not (record := self._record(pin)).unusable:
-            for cell, result in self.engine.known(pin, cells).results.items():
+            known = self.engine.known(pin, cells)
+            for cell in known.results.keys() - known.measured:
+                result = known.results[cell]
                 # Of nights with equal contents, one may have been confirmed.
                 if result.confirmed or not (cell in record.results or is_flaky(result)):
                     record.results[cell] = result
@@ -75,6 +80,8 @@ class Observations:
         ahead = [following] if following else []
         try:
             run = self.engine.run(pin, missing, repeat_failures=repeat_failures, following=ahead)
+            if self._yardstick and run.measured and not run.broken:
+                measure((self.engine, pin), run, [(self.engine, self._yardstick)])
         except (IncompleteError, Unresolvable) as error:
             _give_up(record, error)
             return record

@@ -11,7 +11,7 @@ from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
 from harness.packages import REPOSITORIES
 from harness.records import Failure, Outcome
-from harness.text import code_block, code_span, listed
+from harness.text import code_block, code_span, listed, markdown_table
 from harness.tracebacks import frames
 
 _MOST_LISTED = 8
@@ -46,7 +46,9 @@ def _tables(answer: Answer) -> Iterator[str]:
         trails = cases[case]
         names = [name for name in answer.stacks if any(name in trail.seen for trail in trails)]
         rows = [[code_span(name), *(_mark(trail, name) for trail in trails)] for name in names]
-        yield _table([code_span(case), *(code_span(trail.cell[1]) for trail in trails)], rows)
+        yield markdown_table(
+            [code_span(case), *(code_span(trail.cell[1]) for trail in trails)], rows
+        )
 
 
 def _mark(trail: Trail, stack: str) -> str:
@@ -90,7 +92,7 @@ def _section(findings: Sequence[LocatedChange]) -> Iterator[str]:
             [_listed(ranked(swap.packages)), gave.get(swap.side) or code_span(swap.remark)]
             for swap in first.swaps
         ]
-        yield _table([f"{before} with these from {after}", "outcome"], rows)
+        yield markdown_table([f"{before} with these from {after}", "outcome"], rows)
     for name, outcome in ((before, found.before), (after, found.after)):
         if outcome.failure:
             yield f"On {name}, {outcome.state}:"
@@ -188,10 +190,3 @@ def _cells(cells: Iterable[Cell]) -> str:
 
 def _listed(items: Sequence[str]) -> str:
     return listed(items, _MOST_LISTED, code_span)
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [[cell.replace("|", r"\|") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

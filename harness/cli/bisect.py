@@ -56,6 +56,7 @@ def command(
     commits: Annotated[
         bool, Option("--commits", help="Go on to the commit. Implied by --source.")
     ] = False,
+    measure: options.Measure = False,
     source: options.SourceOptions = None,
     workers: options.Workers = None,
     timeout: options.Timeout = None,
@@ -82,7 +83,13 @@ def command(
     )
     with History.open(db or project.database) as history:
         engine_for = partial(
-            Engine, project, history, workers=workers, timeout=timeout, show_progress=True
+            Engine,
+            project,
+            history,
+            workers=workers,
+            timeout=timeout,
+            measure=measure,
+            show_progress=True,
         )
         engine = engine_for(selection)
         sources = engine.stacks.sources() if commits or source else {}
@@ -153,7 +160,7 @@ def _bisect(
     sources: dict[str, Source],
 ) -> Answer:
     with closing(engine):
-        seen = Observations(engine)
+        seen = Observations(engine, yardstick=span.pins[-1])
         finder = CommitFinder(seen, sources, thresholds, _say) if sources else None
         answer = Bisector(seen, span, thresholds, _say, finder).bisect(scan, swap)
     if not answer.trails and not all(record.unusable for record in seen.records.values()):

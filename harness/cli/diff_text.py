@@ -12,9 +12,10 @@ from harness.analysis.groups import ChangeGroup
 from harness.analysis.owners import BisectAnswers
 from harness.analysis.pairs import Apart
 from harness.analysis.rows import Cell
+from harness.cli import before_after
 from harness.cli.stored import brief
 from harness.records import Stack
-from harness.text import abridged, code_span, counted, plural
+from harness.text import abridged, code_span, counted, markdown_table, plural
 
 _LISTED = 8
 
@@ -44,6 +45,7 @@ class Plain:
             title = plural(kind.noun).capitalize()
             groups = (group for group in found.groups if group.kind == kind)
             lines += self._section(title, (line for g in groups for line in self._group(g)))
+        lines += self._section("Passing on both", self._before_and_after(found))
         slower = [f"{self._cell(s.cell)}: {s.was:.1f} s -> {s.now:.1f} s" for s in found.slower]
         lines += self._section("Slower over several stacks", self._some(slower))
         for reason in (Apart.FLAKY, Apart.EDITED, Apart.NO_VERDICT):
@@ -52,6 +54,14 @@ class Plain:
         lines += self._section("Packages", self._packages(found.before, found.after))
         own = [self._move(*move) for move in found.case_packages]
         return lines + self._section("The cases' own packages", self._some(own))
+
+    def _before_and_after(self, found: StackDiff) -> list[str]:
+        rows, left_out = before_after.rows(found.passing, self._everything)
+        if not rows:
+            return []
+        header, *cells = rows
+        table = markdown_table(header, [[self.quote(name), *rest] for name, *rest in cells])
+        return [*table.split("\n"), *(["", f"and {left_out:,} more (--all)"] if left_out else [])]
 
     def _section(self, title: str, items: Iterable[str]) -> list[str]:
         lines = list(items)
@@ -131,6 +141,7 @@ def document(found: StackDiff, answers: BisectAnswers) -> dict[str, Any]:
         "platform": found.after.platform,
         "groups": [_group_document(group, answers) for group in found.groups],
         "unchanged": len(found.unchanged),
+        "passing": before_after.document(found.passing),
         "not_compared": {
             reason: [{"case": case, "flow": flow} for case, flow in cells]
             for reason, cells in found.apart.items()

@@ -34,4 +34,7 @@ SourceOptions = Annotated[
     list[str] | None,
     Option("--source", metavar="PACKAGE=PATH_OR_URL", help="A git repository of it. Repeatable."),
 ]
+Measure = Annotated[
+    bool, Option("--measure", help="Also measure each passing program's latency and memory.")
+]
 Everything = Annotated[bool, Option("--all", help="Include the extended suites.")]

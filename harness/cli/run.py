@@ -12,9 +12,10 @@ from typer import Option
 from harness.cli import options
 from harness.cli.handling import errors_as_messages
 from harness.cli.text import show_json
-from harness.errors import ExitStatus
+from harness.errors import ExitStatus, UsageError
 from harness.history import History
 from harness.project import Project
+from harness.runner.against import earlier_project
 from harness.runner.collect.selection import Selection
 from harness.runner.collect.shards import parse_shard
 from harness.runner.engine import Engine
@@ -49,6 +50,10 @@ def command(
     baseline: Annotated[
         str | None, Option(metavar="S", help="Accept what fails the same way on this stack.")
     ] = None,
+    against: Annotated[
+        str | None, Option(metavar="REF", help="Compare with the project at this git revision.")
+    ] = None,
+    measure: options.Measure = False,
     source: options.SourceOptions = None,
     git_bisect: Annotated[
         bool, Option("--git-bisect", help="Ignore known.toml; exit with 125 if untestable.")
@@ -62,18 +67,26 @@ def command(
     faulty case; 3 the work is incomplete or nothing ran.
     """
     with errors_as_messages(_GIT_BISECT_SKIP if git_bisect else None):
+        if baseline and against:
+            raise UsageError("give --baseline or --against, not both")
         project = Project.find().with_sources(parse_sources(source or ()))
         chosen = (tuple(paths or ()), tuple(flow or ()), keyword, tuple(tag or ()), everything)
         selection = Selection(*chosen, shard=parse_shard(shard))
         with History.open(db or project.database) as history:
             engine = Engine(
-                project, history, selection, workers=workers, timeout=timeout, show_progress=True
+                project,
+                history,
+                selection,
+                workers=workers,
+                timeout=timeout,
+                measure=measure,
+                show_progress=True,
             )
             pins = choose_pins(engine.stacks, stack or (), python)
             # To git, status 0 means that the bug is absent, not that it is known.
             summary = start_summary(engine, pins, baseline, use_known=not git_bisect)
-            with closing(engine):
-                sweep(engine, pins, rerun, summary)
+            with closing(engine), earlier_project(engine, against) as earlier:
+                sweep(engine, pins, rerun, summary, earlier)
     print_summary(summary, json)
     untestable = git_bisect and summary.status > ExitStatus.FAILURES
     raise typer.Exit(_GIT_BISECT_SKIP if untestable else summary.status)

@@ -30,6 +30,13 @@ def export_for_quantization(*args: Any, **options: Any) -> torch.export.Exported
     return getattr(torch.export, quantization_export_name())(*args, **options)
 
 
+def run_on_one_thread() -> None:
+    """Old runtimes offer no choice, and use a thread for each core."""
+    binding = importlib.import_module("executorch.extension.pybindings.portable_lib")
+    if hasattr(binding, "_unsafe_reset_threadpool"):
+        binding._unsafe_reset_threadpool(1)
+
+
 def set_eval(model: torch.nn.Module) -> None:
     # A module made from an exported program refuses, as its mode was fixed by that export.
     with contextlib.suppress(NotImplementedError):

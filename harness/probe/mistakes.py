@@ -23,10 +23,15 @@ def check_case(case: Case) -> None:
         raise CaseError(f"min_sqnr is {case.min_sqnr!r}: write a number of decibels")
     if case.check is not None and not callable(case.check):
         raise CaseError(f"check is {case.check!r}: write a function of two results")
-    if isinstance(case.dynamic_shapes, dict):
-        inputs = [*inspect.signature(case.model.forward).parameters, *case.kwargs]
-        for name in case.dynamic_shapes.keys() - inputs:
-            raise CaseError(f"dynamic_shapes has {name!r}, but forward takes {', '.join(inputs)}")
+    for method, shapes in {"forward": case.dynamic_shapes, **case.method_dynamic_shapes}.items():
+        example = next((call for call in case.calls if call.method == method), None)
+        if example is None:
+            raise CaseError(f"method_dynamic_shapes has {method!r}, but no call is to that method")
+        if isinstance(shapes, dict):
+            inputs = [*inspect.signature(getattr(case.model, method)).parameters, *example.kwargs]
+            for name in shapes.keys() - inputs:
+                takes = ", ".join(inputs)
+                raise CaseError(f"dynamic_shapes has {name!r}, but {method} takes {takes}")
     try:
         with case.export_context():
             pass

@@ -23,8 +23,10 @@ def keep(file: Path, signatures: dict[str, MethodLayout], judge: Judge, destinat
     program = LoadedProgram(file, signatures)
     recorded = []
     for call in judge.eager.calls:
-        inputs = program.flat_inputs(values.copy_call(call))
-        outputs = program.execute(call.method, program.flat_inputs(values.copy_call(call)))
+        inputs = signatures[call.method].flat_inputs(values.copy_call(call))
+        outputs = program.execute(
+            call.method, signatures[call.method].flat_inputs(values.copy_call(call))
+        )
         recorded.append({"method": call.method, "inputs": inputs, "outputs": _detached(outputs)})
     # A later runtime may be as far from eager as any sound one, and on the other side.
     allowed, quantized = judge.widest_allowance() + (judge.max_error or 0.0), judge.quantized

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,11 +33,29 @@ class MethodLayout(NamedTuple):
         ]
         return cls(program.call_spec.in_spec, program.call_spec.out_spec, mutated)
 
+    def flat_inputs(self, call: Call) -> list[Any]:
+        try:
+            return list(self.inputs.flatten_up_to((call.args, dict(call.kwargs))))
+        except ValueError as error:
+            raise CaseError(f"a call is not laid out like the example: {error}") from None
+
 
 def register_quantized_kernels() -> None:
     """As any script with a quantized model must, before it serializes or loads one."""
     importlib.import_module("executorch.extension.pybindings.portable_lib")
     importlib.import_module("executorch.kernels.quantized")
+
+
+def check_constants(file: Path, constants: Mapping[str, Any]) -> None:
+    from executorch.runtime import Runtime
+
+    program = Runtime.get().load_program(file)
+    for name, value in constants.items():
+        if name not in program.method_names:
+            raise Mismatch(f"wrong structure: the program lacks the constant method {name}")
+        actual = list(program.load_method(name).execute([]))
+        if values.digest(actual) != values.digest(pytree.tree_leaves(value)):
+            raise Mismatch(f"wrong constant: {name} gives {actual}, expected {value}")
 
 
 class LoadedProgram:
@@ -48,19 +67,13 @@ class LoadedProgram:
         self._program = Runtime.get().load_program(file)
         self._methods = {name: self._program.load_method(name) for name in signatures}
 
-    def flat_inputs(self, call: Call) -> list[Any]:
-        layout = self._signatures[call.method].inputs
-        try:
-            return list(layout.flatten_up_to((call.args, dict(call.kwargs))))
-        except ValueError as error:
-            raise CaseError(f"a call is not laid out like the example: {error}") from None
-
     def execute(self, method: str, inputs: list[Any]) -> list[Any]:
         return list(self._methods[method].execute(inputs))
 
     def __call__(self, call: Call) -> tuple[Any, list[Any]]:
         """The result, and the flat inputs as the call left them."""
-        signature, inputs = self._signatures[call.method], self.flat_inputs(call)
+        signature = self._signatures[call.method]
+        inputs = signature.flat_inputs(call)
         outputs = self.execute(call.method, inputs)
         wanted = len(signature.mutated) + signature.outputs.num_leaves
         if len(outputs) != wanted:

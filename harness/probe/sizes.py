@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -29,7 +32,8 @@ def other_sizes(program: torch.export.ExportedProgram, calls: list[Call]) -> lis
         resized = list(leaves)
         for index, shape in shapes.items():
             resized[index] = _resize(leaves[index], _evaluate(shape, sizes))
-        call = Call(*pytree.tree_unflatten(resized, structure))
+        args, kwargs = pytree.tree_unflatten(resized, structure)
+        call = dataclasses.replace(example, args=args, kwargs=kwargs)
         if describe(call) not in known:
             known.add(describe(call))
             derived.append(call)
@@ -41,6 +45,20 @@ def by_position(shapes: Any, model: torch.nn.Module, example: Call) -> Any:
     if hasattr(shapes, "dynamic_shapes"):
         return shapes.dynamic_shapes(model, example.args, dict(example.kwargs))
     return shapes
+
+
+def for_variadic(shapes: Any, method: Callable[..., Any], example: Call) -> Any:
+    """A method's dynamic shapes, regrouped for a wrapper that takes `*args, **kwargs`."""
+    if not isinstance(shapes, (dict, list, tuple)):
+        return shapes
+    positional = list(inspect.signature(method).parameters)[: len(example.args)]
+    if not isinstance(shapes, dict):
+        shapes = dict(zip([*positional, *example.kwargs], shapes, strict=False))
+    grouped = {
+        "args": tuple(shapes.get(name) for name in positional),
+        "kwargs": {name: shapes.get(name) for name in example.kwargs},
+    }
+    return {name: group for name, group in grouped.items() if group}
 
 
 def describe(call: Call) -> str:

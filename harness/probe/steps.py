@@ -145,7 +145,9 @@ def export() -> None:
     _trial.programs()
 
 
-def run_flow(flow: list[str], folder: str, keep_as: str | None, known: list[str] | None) -> str:
+def run_flow(
+    flow: list[str], folder: str, keep_as: str | None, save_as: str | None, known: list[str] | None
+) -> str:
     """The status; or `known`, if what the case built has one of the digests in `known`."""
     from harness.probe.graph_digest import graph_digest
 
@@ -153,6 +155,7 @@ def run_flow(flow: list[str], folder: str, keep_as: str | None, known: list[str]
     if keep_as:
         _trial.keep_as = Path(keep_as)
         reads.ignore(_trial.keep_as.parent)
+    _trial.save_as = Path(save_as) if save_as else None
     with loading.using_flow(*flow) as loaded:
         mistakes.check_options(_trial.case, type(loaded))
         programs = loaded.export(_trial)
@@ -176,6 +179,12 @@ def inspect(flow: list[str], action: str, folder: str, **job: Any) -> None:
         observing.observe(loaded, _trial, Path(folder))
 
 
+def measure(action: str, **arguments: Any) -> Any:
+    from harness.probe import timing
+
+    return getattr(timing, action)(**arguments)
+
+
 _STEPS: dict[str, Callable[..., Any]] = {
     "import": import_stack,
     "check": check,
@@ -185,4 +194,5 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "export": export,
     "flow": run_flow,
     "inspect": inspect,
+    "measure": measure,
 }

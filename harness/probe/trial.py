@@ -42,6 +42,8 @@ class Trial:
         self.reference = self.eager
         # Where to keep the program for later runtimes, if it passes.
         self.keep_as: Path | None = None
+        # Where to leave it for measuring.
+        self.save_as: Path | None = None
         self._programs: Programs | None = None
 
     def programs(self) -> Programs:
@@ -56,7 +58,7 @@ class Trial:
         examples: dict[str, Call] = {}
         for call in self.case.calls:
             example = examples.setdefault(call.method, call)
-            static = self.case.dynamic_shapes is None or call.method != "forward"
+            static = self._dynamic_shapes(call.method) is None
             if static and call is not example and _layout(call) != _layout(example):
                 raise CaseError(
                     f"a call has {_layout(call)} where the example has {_layout(example)}; "
@@ -64,28 +66,32 @@ class Trial:
                 )
         programs = {name: self.export_call(model, call) for name, call in examples.items()}
         channel.tell(operator=graphs.few_operators(graphs.operators_in(programs)))
-        if self.case.dynamic_shapes is not None:
-            self._add_other_sizes(programs["forward"])
+        for method, program in programs.items():
+            if self._dynamic_shapes(method) is not None:
+                self._add_other_sizes(method, program)
         return programs
 
     def export_call(
         self, model: torch.nn.Module, call: Call, export: Callable[..., Any] = compat.export
     ) -> Any:
         call = values.copy_call(call)
-        is_forward = call.method == "forward"
+        shapes = self._dynamic_shapes(call.method)
+        if call.method != "forward":
+            shapes = sizes.for_variadic(shapes, getattr(model, call.method), call)
+            model = _Method(model, call.method)
         with self.case.export_context():
             return export(
-                model if is_forward else _Method(model, call.method),
-                call.args,
-                dict(call.kwargs),
-                dynamic_shapes=self.case.dynamic_shapes if is_forward else None,
-                strict=self.case.strict,
+                model, call.args, dict(call.kwargs), dynamic_shapes=shapes, strict=self.case.strict
             )
 
-    def _add_other_sizes(self, program: torch.export.ExportedProgram) -> None:
+    def _dynamic_shapes(self, method: str) -> Any:
+        return {"forward": self.case.dynamic_shapes, **self.case.method_dynamic_shapes}.get(method)
+
+    def _add_other_sizes(self, method: str, program: torch.export.ExportedProgram) -> None:
         channel.enter("eager")
         try:
-            calls = sizes.other_sizes(program, self.reference.calls)
+            own = [call for call in self.reference.calls if call.method == method]
+            calls = sizes.other_sizes(program, own)
             # A copy, since the module shares its state with the program.
             exported = values.copy_model(program.module()) if calls else None
         except Exception as error:
@@ -132,7 +138,7 @@ def _layout(call: Call) -> list[str]:
 def _admits(exported: torch.nn.Module, call: Call) -> bool:
     """A program can have guards besides the declared ranges, which the runtime does not check."""
     try:
-        invoke(exported, call)
+        invoke(exported, Call(call.args, call.kwargs))
     except Exception:
         return False
     return True

@@ -16,6 +16,7 @@ from harness.report import words
 from harness.report.charts import Chart, Level, Series, chart
 from harness.report.marks import Mark, mark_of, stretches_run
 from harness.report.model import RECENT, LaneView, ReportData
+from harness.text import size
 
 # Times are noisy, so a long lane's older ones are sampled.
 _OLDER_TIMES = 40
@@ -146,9 +147,9 @@ def _charts(
         return series(metric, lambda track: _span_levels(parts[track.cell], read))
 
     parts = {track.cell: list(stretches_run(track)) for track in tracks.values()}
-    yield chart(".pte size", stacks, of_spans("pte_size", lambda m: m.pte_size), words.size)
+    yield chart(".pte size", stacks, of_spans("pte_size", lambda m: m.pte_size), size)
     memory = of_spans("planned_memory", lambda metrics: metrics.planned_memory)
-    yield chart("Planned memory", stacks, memory, words.size)
+    yield chart("Planned memory", stacks, memory, size)
     share = of_spans("delegated", delegated_share)
     yield chart("Delegated share of nodes", stacks, share, words.percent, top=1)
     yield chart("SQNR", stacks, of_spans("sqnr", lambda m: m.sqnr), words.decibels)

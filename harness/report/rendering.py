@@ -31,7 +31,7 @@ from harness.report.marks import SYMBOLS, Mark, mark_of
 from harness.report.model import ReportData, stack_id
 from harness.report.sentences import headline, sentence, silence
 from harness.report.tracebacks import passages
-from harness.text import counted, plural
+from harness.text import counted, plural, size
 
 # Neither HTML nor XML allows them, even escaped.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
@@ -44,7 +44,7 @@ _FILTERS = (
         words.number,
         words.percent,
         words.seconds,
-        words.size,
+        size,
         words.slug,
     ),
     *(words.issue_url, words.printable, words.short_name, words.run_command, words.bisect_command),

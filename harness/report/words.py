@@ -17,13 +17,6 @@ def cause(outcome: Outcome) -> str:
     return cause_of(outcome.failure, outcome.stage, outcome.case) if outcome.failure else ""
 
 
-def size(count: float) -> str:
-    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= factor * 0.9995:
-            return f"{count / factor:.3g} {unit}"
-    return f"{count:.0f} B"
-
-
 def seconds(count: float) -> str:
     return f"{count:,.0f} s" if count >= 10 else f"{count:.2g} s"
 

@@ -1,8 +1,10 @@
 """Runs selections on stacks. `harness run`, pytest, bisect and repro all go through here."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -19,6 +21,7 @@ from harness.runner.collect.selection import Selection
 from harness.runner.execution.batch import Batch, Order
 from harness.runner.execution.live_stack import LiveStack, SharedProbe, default_workers
 from harness.runner.execution.progress import Progress, showing
+from harness.runner.execution.saved_programs import SavedPrograms
 from harness.runner.results import CutShort, Result, StackResult, differ
 from harness.runner.variations import Variations
 from harness.stacks import Pin, Stacks, Unresolvable
@@ -47,6 +50,7 @@ class Engine:
         *,
         workers: int | None = None,
         timeout: float | None = None,
+        measure: bool = False,
         show_progress: bool = False,
     ) -> None:
         self.project = project
@@ -58,6 +62,7 @@ class Engine:
         self._workers = default_workers() if workers is None else max(workers, 1)
         self._timeout = timeout
         self._show_progress = show_progress
+        self._saved = SavedPrograms(everything=measure)
         self._ahead: Batch | None = None
         self._kept: dict[Pin, LiveStack] = {}
         # A carrier's name and a package -> the probe that the stacks at its commits share.
@@ -88,7 +93,8 @@ class Engine:
         With `repeat_failures`, the quickest cell of each failure runs a few more times.
         """
         with self.batch(pin, _order(only, rerun=rerun)) as batch, self._showing([batch]) as shown:
-            if batch.prepare_in_background():
+            # Nothing else may run while programs are timed.
+            if batch.prepare_in_background() and not batch.result.measured:
                 self._get_ready(((p, _order(c, rerun=rerun)) for p, c in following), batch)
             jobs = [(batch, *job) for job in batch.tasks()]
             try:
@@ -123,10 +129,28 @@ class Engine:
     ) -> StackResult:
         """Run the cells in an altered form, which `Order` describes. Nothing is stored."""
         order = _order(only, is_experiment=True, held=held or {}, transplant=transplant)
-        with self.batch(pin, order) as batch:
-            jobs = [(batch, *job) for job in batch.tasks()]
-            self._execute(jobs, self._workers, Progress("", visible=False))
-        return batch.result
+        return self._run_unseen(pin, order)
+
+    def programs(self, pin: Pin, cells: Collection[Cell]) -> dict[Cell, Path]:
+        """The files of those that pass. What this engine has not yet made is made now."""
+        stack = self.stacks.identify(pin)
+        files = {cell: self._saved.path(stack, cell) for cell in cells}
+        if lacking := [cell for cell, file in files.items() if not file.exists()]:
+            self._run_unseen(pin, _order(lacking, is_experiment=True, saves_programs=True))
+        return {cell: file for cell, file in files.items() if file.exists()}
+
+    @contextmanager
+    def cold_probe(self, pin: Pin) -> Iterator[str]:
+        """The scratch folder of a probe that has imported nothing."""
+        with closing(LiveStack(self.project, self.stacks, pin, self._timeout)) as live:
+            yield live.start(warm=None)
+
+    def for_project(self, project: Project, history: History, selection: Selection) -> "Engine":
+        """One for other cases, with these same stacks and limits."""
+        options: dict[str, Any] = {"workers": self._workers, "timeout": self._timeout}
+        other = Engine(project, history, selection, show_progress=self._show_progress, **options)
+        other.stacks, other._saved = self.stacks, SavedPrograms(self._saved.everything)
+        return other
 
     @contextmanager
     def keeping(self, pin: Pin) -> Iterator[None]:
@@ -161,7 +185,7 @@ class Engine:
         if self._ahead and self._ahead.live.pin == pin:
             batch, self._ahead = self._ahead, None
             if batch.order != order:
-                batch = Batch(self.catalog, self.history, batch.live, order)
+                batch = Batch(self.catalog, self.history, batch.live, order, self._saved)
         else:
             batch = self._new_batch(pin, order)
         try:
@@ -190,7 +214,7 @@ class Engine:
         return LiveStack(self.project, self.stacks, pin, self._timeout, shared)
 
     def _new_batch(self, pin: Pin, order: Order) -> Batch:
-        return Batch(self.catalog, self.history, self._live(pin), order)
+        return Batch(self.catalog, self.history, self._live(pin), order, self._saved)
 
     def _get_ready(self, following: Iterable[tuple[Pin, Order]], current: Batch) -> None:
         contents = current.live.stack.content_key
@@ -206,6 +230,12 @@ class Engine:
                     self._ahead = batch
                     batch.prepare_in_background()
                     return
+
+    def _run_unseen(self, pin: Pin, order: Order) -> StackResult:
+        with self.batch(pin, order) as batch:
+            jobs = [(batch, *job) for job in batch.tasks()]
+            self._execute(jobs, self._workers, Progress("", visible=False))
+        return batch.result
 
     def _run_fresh(self, wanted: Mapping[Pin, Collection[Cell]]) -> dict[Pin, StackResult]:
         batches, jobs = {}, list[_Job]()
@@ -248,8 +278,8 @@ class Engine:
             yield shown
 
 
-def _order(only: Cells, **how: object) -> Order:
-    return Order(None if only is None else frozenset(only), **how)  # type: ignore[arg-type]
+def _order(only: Cells, **how: Any) -> Order:
+    return Order(None if only is None else frozenset(only), **how)
 
 
 def _is_news(earlier: Result, now: Result) -> bool:

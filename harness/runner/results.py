@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.analysis import Verdict, fingerprint
+from harness.analysis.budgets import Budget
 from harness.analysis.rows import Cell
 from harness.errors import HarnessError, IncompleteError
 from harness.records import Failure, Outcome, Stack
@@ -50,6 +51,10 @@ class StackResult:
     unavailable: HarnessError | None = None
     # The cell's outcome on the lane's previous stack, where it has one for the same case.
     before: dict[Cell, Outcome] = field(default_factory=dict)
+    budgets: dict[Cell, Budget] = field(default_factory=dict)
+    # The cells that are to be measured if they pass, and why some could not be.
+    measured: list[Cell] = field(default_factory=list)
+    unmeasured: dict[Cell, str] = field(default_factory=dict)
 
 
 class CutShort(IncompleteError):

@@ -6,8 +6,10 @@ from pathlib import Path
 from harness.analysis.owners import bisect_answers
 from harness.errors import IncompleteError
 from harness.redaction import redact
+from harness.runner.against import EarlierProject
 from harness.runner.confirming import confirm_changes
 from harness.runner.engine import Engine
+from harness.runner.measuring import measure
 from harness.runner.output.acceptance import Acceptance
 from harness.runner.output.summary import Summary
 from harness.runner.results import CutShort, StackResult
@@ -38,7 +40,13 @@ def start_summary(
     return Summary(acceptance, answers, sharded=sharded, untested=untested)
 
 
-def sweep(engine: Engine, pins: Sequence[Pin], rerun: bool, summary: Summary) -> None:
+def sweep(
+    engine: Engine,
+    pins: Sequence[Pin],
+    rerun: bool,
+    summary: Summary,
+    earlier: EarlierProject | None = None,
+) -> None:
     """One stack after another. One that cannot be had is noted, and the rest still run."""
     for index, pin in enumerate(pins):
         try:
@@ -50,14 +58,38 @@ def sweep(engine: Engine, pins: Sequence[Pin], rerun: bool, summary: Summary) ->
             if isinstance(error, CutShort):
                 summary.add(error.result)
         else:
-            conclude(engine, pin, run, summary)
+            # Stacks outside a lane have no previous one but that of the command line.
+            previous = [] if pin.lane else pins[max(index - 1, 0) : index]
+            conclude(engine, pin, run, summary, earlier, previous)
     if not (engine.matched or summary.incomplete):
         raise engine.nothing_matched()
 
 
-def conclude(engine: Engine, pin: Pin, run: StackResult, summary: Summary) -> None:
+def conclude(
+    engine: Engine,
+    pin: Pin,
+    run: StackResult,
+    summary: Summary,
+    earlier: EarlierProject | None = None,
+    previous: Sequence[Pin] = (),
+) -> None:
+    """Confirm, compare and measure what a stack gave, and add it to the summary."""
     try:
         confirm_changes(engine, pin, run)
+        others = [(engine, other) for other in previous]
+        if earlier and not run.broken:
+            summary.acceptance.against[run.stack.key] = earlier.results(pin, run, summary.remarks)
+            others += [(earlier.engine, pin)] if earlier.engine else []
+        if run.measured and not run.broken:
+            baseline = summary.acceptance.baseline
+            names = {run.before[cell].stack.name for cell in run.measured if cell in run.before}
+            names |= {baseline.stack.name} if baseline else set()
+            others += [(engine, engine.stacks.one(name, "a lane")) for name in sorted(names)]
+            measure((engine, pin), run, others)
+            summary.remarks += [
+                f"{pin.name}: {' '.join(cell)} was not measured: {why}"
+                for cell, why in run.unmeasured.items()
+            ]
     except (IncompleteError, Unresolvable) as error:
         summary.incomplete[pin.name] = f"changes are unconfirmed: {redact(str(error))}"
     summary.add(run)

@@ -1,10 +1,9 @@
-import inspect
 from typing import Any
 
 import torch
 
 from harness import Case
-from harness.probe import compat
+from harness.probe import compat, sizes
 from harness.probe.failures import CaseError
 from harness.probe.flows.coreml import CoreML
 from harness.probe.trial import Programs
@@ -28,22 +27,9 @@ class CoreMLWholeModule(CoreML):
             lowered,
             case.args,
             dict(case.kwargs),
-            dynamic_shapes=_shapes_for_lowered(case),
+            dynamic_shapes=sizes.for_variadic(
+                case.dynamic_shapes, case.model.forward, case.calls[0]
+            ),
             strict=case.strict,
         )
-        return to_edge(again, compile_config=config)
-
-
-def _shapes_for_lowered(case: Case) -> dict[str, Any] | None:
-    """The case's dynamic shapes, regrouped for a `forward(*args, **kwargs)`."""
-    shapes = case.dynamic_shapes
-    if not isinstance(shapes, (dict, list, tuple)):
-        return shapes  # type: ignore[no-any-return]
-    positional = list(inspect.signature(case.model.forward).parameters)[: len(case.args)]
-    if not isinstance(shapes, dict):
-        shapes = dict(zip([*positional, *case.kwargs], shapes, strict=False))
-    grouped = {
-        "args": tuple(shapes.get(name) for name in positional),
-        "kwargs": {name: shapes.get(name) for name in case.kwargs},
-    }
-    return {name: group for name, group in grouped.items() if group}
+        return to_edge(again, constant_methods=self.constant_methods(case), compile_config=config)

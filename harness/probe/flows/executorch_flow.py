@@ -9,11 +9,16 @@ from typing import Any, NamedTuple
 import torch
 
 from harness import Case
-from harness.probe import channel, graphs, old_files
+from harness.probe import channel, graphs, old_files, timing
 from harness.probe.comparison import Judge
 from harness.probe.failures import CaseError
 from harness.probe.flows.base import BaseFlow, Callee
-from harness.probe.runtime import LoadedProgram, MethodLayout, register_quantized_kernels
+from harness.probe.runtime import (
+    LoadedProgram,
+    MethodLayout,
+    check_constants,
+    register_quantized_kernels,
+)
 from harness.probe.trial import Programs, Trial
 
 
@@ -28,13 +33,17 @@ class Flow(BaseFlow):
     """An ExecuTorch flow. Override the hooks that differ."""
 
     owner = "executorch"
-    option_names: Sequence[str] = ("edge", "backend")
+    option_names: Sequence[str] = ("edge", "backend", "constant_methods")
 
     def passes(self, case: Case) -> list[Any]:
         return []
 
     def partitioners(self, case: Case) -> list[Any]:
         return []
+
+    def constant_methods(self, case: Case) -> Any:
+        """Name -> the number, string or tensor that a method without inputs returns."""
+        return case.options.get("constant_methods")
 
     def lower(self, programs: Programs, case: Case) -> Any:
         """From each method's exported program to an EdgeProgramManager."""
@@ -44,6 +53,7 @@ class Flow(BaseFlow):
             programs,
             transform_passes=self.passes(case) or None,
             partitioner=self.partitioners(case) or None,
+            constant_methods=self.constant_methods(case),
             compile_config=self.edge_config(case),
         )
 
@@ -82,8 +92,13 @@ class Flow(BaseFlow):
 
     def compare(self, trial: Trial, programs: Programs, made: Pte, folder: Path) -> Judge:
         judge = super().compare(trial, programs, made, folder)
+        if constants := self.constant_methods(trial.case):
+            check_constants(made.file, constants)
         if trial.keep_as and judge.could_fail:
             old_files.keep(*made, judge, trial.keep_as)
+        if trial.save_as and type(self).load is Flow.load:
+            calls = [(c.method, made.layouts[c.method].flat_inputs(c)) for c in trial.case.calls]
+            timing.save(made.file, calls, trial.save_as)
         return judge
 
     def warm_up(self) -> None:

@@ -13,7 +13,11 @@ class XnnpackToBackend(Xnnpack):
     def lower(self, programs: Programs, case: Case) -> Any:
         from executorch.exir import to_edge
 
-        edge = to_edge(programs, compile_config=self.edge_config(case))
+        edge = to_edge(
+            programs,
+            constant_methods=self.constant_methods(case),
+            compile_config=self.edge_config(case),
+        )
         for partitioner in self.partitioners(case):
             edge = edge.to_backend(partitioner)
         return edge

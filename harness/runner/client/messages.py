@@ -37,6 +37,8 @@ class Task(Struct, frozen=True, kw_only=True):
     shares_steps: bool = True
     # Where to keep the program for later runtimes.
     keep_as: str | None = None
+    # Where to leave it, with its inputs, for measuring.
+    save_as: str | None = None
     # For a case that has to be built before it is reused: the graph digests that history has.
     known_graphs: list[str] | None = None
     # See harness.probe.steps.build.

@@ -154,7 +154,7 @@ class Worker:
         if check and not check.fault and check.value["shares_export"]:
             steps.append(Step("export"))
         flow: dict[str, Any] = {"flow": task.flow, "folder": folder, "keep_as": task.keep_as}
-        return [*steps, Step("flow", flow | {"known": task.known_graphs})]
+        return [*steps, Step("flow", flow | {"save_as": task.save_as, "known": task.known_graphs})]
 
     def _check(self, task: Task) -> Transcript | None:
         """Asks whether the stack has the flow, so that a cell is skipped before it can fail."""

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from packaging.utils import canonicalize_name
 
+from harness.analysis.budgets import Budget
 from harness.analysis.known import FILE_NAME
 from harness.digests import digest
 from harness.errors import UsageError
@@ -49,6 +50,8 @@ class Declaration(_SharedOptions, frozen=True, kw_only=True, omit_defaults=True)
     requires: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    measure: bool = False
+    budget: Budget = Budget()
     identity: str = ""
     # The decorated function, where it is known; and for a script's case, which export it is.
     function: str | None = None

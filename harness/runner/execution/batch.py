@@ -11,7 +11,7 @@ from harness.analysis import settle
 from harness.analysis.old_files import KEEP
 from harness.analysis.rows import Cell
 from harness.history import History
-from harness.records import Outcome, Run, Status
+from harness.records import MEASURED, Outcome, Run, Status
 from harness.runner.client.messages import Fault, Step, Task, Transcript
 from harness.runner.collect import catalog
 from harness.runner.collect.casefile import CaseFile
@@ -23,6 +23,7 @@ from harness.runner.execution.old_files import OldFiles
 from harness.runner.execution.outcomes import outcome_of
 from harness.runner.execution.planning import with_requirements
 from harness.runner.execution.reuse import StoredOutcomes, is_built_first, reuse_key
+from harness.runner.execution.saved_programs import SavedPrograms
 from harness.runner.results import Result, StackResult, differ
 from harness.stacks import BrokenStack, Unresolvable
 
@@ -41,16 +42,24 @@ class Order:
     held: Mapping[str, str] = field(default_factory=dict)
     # "save" or "take", and the folder through which the cases' inputs and weights are carried.
     transplant: tuple[str, str] | None = None
+    # Whether every cell leaves its program for measuring, and not only those that ask to.
+    saves_programs: bool = False
 
 
 class Batch:
     """Plans an order on one stack, hands out its tasks, and records what they give."""
 
     def __init__(
-        self, cases: catalog.Catalog, history: History, live: LiveStack, order: Order
+        self,
+        cases: catalog.Catalog,
+        history: History,
+        live: LiveStack,
+        order: Order,
+        saved: SavedPrograms,
     ) -> None:
         self._cases = cases
         self._history = history
+        self._saved = saved
         self.live = live
         self.order = order
         self.result = StackResult(live.stack)
@@ -70,6 +79,8 @@ class Batch:
         except NotInstalled:
             return False
         self.pending, self.result.results = [], {}
+        self.result.measured = [cell.name for cell in cells if self._saved.wants(cell)]
+        self.result.budgets = {cell.name: cell.declaration.budget for cell in cells}
         self._stored = StoredOutcomes(self._history, self.live.stack)
         for cell in cells:
             at_once = self._may_reuse(cell) and (cell.foregone or not is_built_first(cell))
@@ -169,6 +180,8 @@ class Batch:
         earlier = self._stored.earlier(cell, reuse_key(cell))
         timed_out = bool(earlier) and earlier[-1].status is Status.TIMEOUT
         own_run = cell.flow.ref is None
+        is_altered = self.order.held or self.order.transplant
+        saves = self.order.saves_programs or (self._saved.wants(cell) and not is_altered)
         return self.live.task(
             cell.load,
             cell.layer,
@@ -180,6 +193,7 @@ class Batch:
             env=cell.declaration.env,
             fresh=self.order.fresh or own_run,
             transplant=self.order.transplant,
+            save_as=str(self._saved.path(self.live.stack, cell.name)) if saves else None,
             keep_as=keep_as and str(keep_as),
             known_graphs=graphs if is_built_first(cell) else None,
         )
@@ -195,10 +209,12 @@ class Batch:
     def _outcome(self, cell: CellPlan, transcript: Transcript) -> Outcome:
         unedited_since = self._cases.read_at if self._can_be_reused(cell) else None
         outcome = outcome_of(cell, transcript, self.live, unedited_since)
-        # What a control run found out holds for each later run that gives the same.
+        # What a control run or a measurement found holds for each later run that gives the same.
         for run in self._stored.earlier(cell, reuse_key(cell, transcript))[-1:]:
-            if run.brought_by and not differ(run, outcome):
-                return msgspec.structs.replace(outcome, brought_by=run.brought_by)
+            if run.reuse_key and run.reuse_key == outcome.reuse_key and not differ(run, outcome):
+                figures = {name: getattr(run.metrics, name) for name in MEASURED}
+                metrics = msgspec.structs.replace(outcome.metrics, **figures)
+                return msgspec.structs.replace(outcome, brought_by=run.brought_by, metrics=metrics)
         return outcome
 
     def _record_broken(self, broken: BrokenStack) -> None:

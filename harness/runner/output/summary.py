@@ -29,10 +29,12 @@ class Summary:
     # Stack name -> the native files that its commit changes, which nothing compiled.
     untested: dict[str, list[str]] = field(default_factory=dict)
 
+    # What else a reader should know of the run.
+    remarks: list[str] = field(default_factory=list)
+
     def add(self, run: StackResult) -> None:
         self.runs.append(run)
-        for cell, result in sorted(run.results.items()):
-            self.rows.append(self.acceptance.standing(result, run.before.get(cell)))
+        self.rows += [self.acceptance.standing(run.results[c], run) for c in sorted(run.results)]
 
     @property
     def nothing_ran(self) -> bool:

@@ -14,7 +14,7 @@ from harness.runner.collect.flows import SCRIPT
 from harness.runner.collect.listing import RECIPE_TAG
 from harness.runner.output.acceptance import Standing
 from harness.runner.output.summary import Summary
-from harness.text import CONTROL_CHARACTER, counted, listed
+from harness.text import CONTROL_CHARACTER, counted, listed, size
 
 # A longer table shows only the cells that need attention.
 _MOST_ROWS = 120
@@ -137,6 +137,9 @@ def _remarks(rows: Sequence[Standing], thresholds: Thresholds) -> Iterator[Text]
         before = row.before
         if before and not row.result.flaky and (found := change(before, outcome, thresholds)):
             remarks[f"{stack}, since {before.stack.name}: {found.kind.noun}"].append(row)
+        if (latency := outcome.metrics.latency_ms) is not None:
+            figures = f"{latency:.4g} ms, {size(outcome.metrics.runtime_memory or 0)}"
+            remarks[f"{stack}: {figures}"].append(row)
         if cause := outcome.brought_by:
             remarks[f"{stack}: the change was brought by {cause}"].append(row)
         if reason := row.result.repeated_because:
@@ -150,12 +153,13 @@ def _remarks(rows: Sequence[Standing], thresholds: Thresholds) -> Iterator[Text]
         for note in outcome.notes if outcome.flow == SCRIPT.name else ():
             remarks[f"{stack}: {note}"].append(row)
         for regression in row.regressions:
-            remarks[f"{stack}, against the baseline: {regression}"].append(row)
+            remarks[f"{stack}: {regression}"].append(row)
     yield Text("\n".join(f"{remark}: {_listed(group)}" for remark, group in remarks.items()))
 
 
 def _totals(summary: Summary) -> Iterator[Text]:
     lines = [f"{name}: incomplete: {reason}" for name, reason in summary.incomplete.items()]
+    lines += summary.remarks
     for name, files in summary.untested.items():
         lines.append(
             f"{name}: the changes to {counted(len(files), 'native file')} went untested, "

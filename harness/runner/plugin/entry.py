@@ -39,6 +39,7 @@ def _add_options(parser: pytest.Parser) -> None:
     add("--shard", default="1/1", metavar="I/N", help="Only this part of the cells.")
     add("--rerun", action="store_true", help="Run known cells again.")
     add("--baseline", metavar="S", help="Accept what fails the same way on this stack.")
+    add("--measure", action="store_true", help="Also measure latency and memory.")
     add("--db", type=Path, metavar="FILE", help="The history.")
     # pytest-timeout has --timeout.
     add("--cell-timeout", type=float, metavar="SECONDS", help="Time allowed for one cell.")

@@ -59,7 +59,12 @@ class PytestRun:
         )
         workers = getattr(options, "numprocesses", None) or 1
         self._engine = Engine(
-            project, history, selection, workers=workers, timeout=options.cell_timeout
+            project,
+            history,
+            selection,
+            workers=workers,
+            timeout=options.cell_timeout,
+            measure=options.measure,
         )
         pins = choose_pins(self._engine.stacks, options.stack, options.python)
         self._summary = start_summary(self._engine, pins, options.baseline)
