@@ -89,7 +89,10 @@ def test_from_the_front_page_to_a_failure_its_case_and_the_grid(page, served):
     assert page.locator("time").first.inner_text().endswith("ago")
     card = page.locator("#new article").first
     card.get_by_role("button", name="Copy").click()
-    assert page.evaluate("navigator.clipboard.readText()") == card.locator("code").inner_text()
+    assert (
+        page.evaluate("navigator.clipboard.readText()")
+        == card.locator(".command code").inner_text()
+    )
     card.get_by_role("link", name="fusion broke").click()
     folded = page.locator("pre", has_text="torch/fx/a.py")
     folded.wait_for(state="attached")
