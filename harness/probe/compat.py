@@ -37,6 +37,15 @@ def run_on_one_thread() -> None:
         binding._unsafe_reset_threadpool(1)
 
 
+def without_dynamo() -> contextlib.AbstractContextManager[Any]:
+    """On an older torch, a `torch.cond` that Dynamo meets under a dispatch mode fails for good."""
+    if torch.__version__ >= "2.6":
+        return torch.compiler.set_stance("force_eager")  # type: ignore[no-any-return]
+    forgetting = contextlib.ExitStack()
+    forgetting.push(lambda error, *_: error and torch.compiler.reset())
+    return forgetting
+
+
 def set_eval(model: torch.nn.Module) -> None:
     # A module made from an exported program refuses, as its mode was fixed by that export.
     with contextlib.suppress(NotImplementedError):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from harness import Call
-from harness.probe import graphs, values
+from harness.probe import compat, graphs, values
 from harness.probe.comparison.operators import is_plain
 
 # Output path -> value, and likewise for the inputs that the call changed.
@@ -51,7 +51,10 @@ def invoke(
     """One call, under a dispatch `mode` if given. `seen` gets the very tensors that it made."""
     own = values.copy_call(call)
     method = model if call.method == "forward" else getattr(model, call.method)
-    with inference(), mode or contextlib.nullcontext():
+    with inference(), contextlib.ExitStack() as contexts:
+        if mode:
+            contexts.enter_context(compat.without_dynamo())
+            contexts.enter_context(mode)
         result = method(*own.args, **own.kwargs)
     answer = answer_of(call, result, values.inputs_of(own))
     if seen:
