@@ -24,8 +24,13 @@ _IMPORTS = {
     "tree_leaves": "from torch.utils._pytree import tree_leaves",
     "tree_map_only": "from torch.utils._pytree import tree_map_only",
 }
-# The probe's own functions for derived sizes and for methods other than `forward`.
-_BORROWED = {"_resize": PROBE / "sizes.py", "_Method": PROBE / "trial.py"}
+# The probe's own functions for derived sizes, other methods and intermediate values.
+_BORROWED = {
+    "_resize": PROBE / "sizes.py",
+    "_Method": PROBE / "trial.py",
+    "functional": PROBE / "intermediates" / "taps.py",
+    "with_taps": PROBE / "intermediates" / "taps.py",
+}
 _CASE_DEFAULTS = {"kwargs": "{}", "dynamic_shapes": "None"}
 
 

@@ -104,6 +104,8 @@ def _mark(row: Standing | None) -> Text:
     }
     if shown := [flag for flag, applies in flags.items() if applies]:
         words += f" ({', '.join(shown)})"
+    if outcome.metrics.kept_signal:
+        words += f", {outcome.metrics.kept_signal}"
     calm = "green" if outcome.status.is_success else "dim"
     return Text(words, "bold red" if row.status else "yellow" if shown else calm)
 
