@@ -37,6 +37,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Project:
+    """The folder that a command runs in, and its settings."""
+
     root: Path
     settings: Settings
 

@@ -119,6 +119,8 @@ class Failure(Record, frozen=True, kw_only=True):
 
 
 class Metrics(Record, frozen=True, kw_only=True):
+    """What was counted and measured of one run of a cell."""
+
     # Wall time by stage name. Stages that flows share count in full for each.
     seconds: dict[str, float] = {}
     peak_memory: int | None = None  # bytes, like the next two

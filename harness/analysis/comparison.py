@@ -9,7 +9,7 @@ from harness.analysis.groups import ChangeGroup
 from harness.analysis.lanes import predecessors
 from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds
 from harness.analysis.pairs import Apart, PackageMove, case_packages, compare_cell, groups_of
-from harness.analysis.rows import Cell, Source
+from harness.analysis.rows import Cell, StoredHistory
 from harness.analysis.schedule import Schedule
 from harness.analysis.timings import TimingStep, step
 from harness.analysis.verdicts import by_cell
@@ -33,7 +33,7 @@ class StackDiff:
 
 
 def compare(
-    source: Source, before: Stack, after: Stack, thresholds: Thresholds = DEFAULT_THRESHOLDS
+    source: StoredHistory, before: Stack, after: Stack, thresholds: Thresholds = DEFAULT_THRESHOLDS
 ) -> StackDiff:
     old, new = by_cell(source.outcomes(before)), by_cell(source.outcomes(after))
     compared, apart = [], defaultdict(list)
@@ -63,7 +63,7 @@ def compare(
 
 
 def _slower(
-    source: Source, before: Stack, after: Stack, cells: list[Cell], limits: Thresholds
+    source: StoredHistory, before: Stack, after: Stack, cells: list[Cell], limits: Thresholds
 ) -> Iterator[TimingStep]:
     """The stacks up to `before` against those from `after` on."""
     stacks, width = source.stacks(), limits.time_stacks
@@ -79,7 +79,7 @@ def _slower(
                 yield TimingStep(cell, before, after, *found)
 
 
-def _seconds(source: Source, stacks: Sequence[Stack]) -> dict[Cell, list[float]]:
+def _seconds(source: StoredHistory, stacks: Sequence[Stack]) -> dict[Cell, list[float]]:
     seconds = defaultdict(list)
     for stack in stacks:
         rows = [row for row in source.rows(stack) if row.status.is_success and not row.reused]

@@ -12,6 +12,8 @@ from harness.records import Outcome, Stack
 
 @dataclass(frozen=True)
 class ChangeGroup:
+    """The changes between two stacks that have one cause."""
+
     changes: tuple[Change, ...]
     # A fresh process showed the change in at least one of the cells.
     confirmed: bool

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from harness.analysis.bisections import Bisection
 from harness.analysis.changes import PROGRESS, ChangeKind
 from harness.analysis.fingerprints import fingerprint, is_ending, unlocated
-from harness.analysis.rows import Source
+from harness.analysis.rows import StoredHistory
 from harness.analysis.verdicts import is_machine_fault, settle
 from harness.packages import REPOSITORIES
 from harness.records import Failure, Outcome, Stage, Status
@@ -17,7 +17,7 @@ BisectAnswers = Mapping[str, Sequence[Bisection]]
 NO_ANSWERS: BisectAnswers = {}
 
 
-def bisect_answers(source: Source, bisections: Iterable[Bisection]) -> BisectAnswers:
+def bisect_answers(source: StoredHistory, bisections: Iterable[Bisection]) -> BisectAnswers:
     answers = defaultdict(list)
     for found in bisections:
         failing = found.before if found.kind == ChangeKind.FIX else found.after

@@ -22,7 +22,7 @@ class LightRow(Struct, frozen=True, gc=False):
     mark: Hashable
 
 
-class Source(Protocol):
+class StoredHistory(Protocol):
     """What analysis asks of a history."""
 
     def stacks(self) -> list[Stack]: ...

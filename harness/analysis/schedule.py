@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from harness.analysis.rows import Source
+from harness.analysis.rows import StoredHistory
 from harness.records import Lane, PlannedJob, Stack
 
 DATED_LANES = (Lane.NIGHTLY, Lane.NIGHTLY_EXECUTORCH)
@@ -11,7 +11,7 @@ DATED_LANES = (Lane.NIGHTLY, Lane.NIGHTLY_EXECUTORCH)
 class Schedule:
     """A history's stacks in lane order, with a stand-in for each that left no record."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StoredHistory) -> None:
         self.stacks = source.stacks()
         self._jobs: dict[tuple[str, str], list[PlannedJob]] = defaultdict(list)
         jobs, used = source.jobs(), source.last_used()

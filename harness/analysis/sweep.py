@@ -7,7 +7,7 @@ from harness.analysis.coverage import Coverage, coverage
 from harness.analysis.lanes import lane_rank, predecessors
 from harness.analysis.metrics import DEFAULT_THRESHOLDS, Thresholds
 from harness.analysis.pairs import Compared, case_packages, compare_cell, groups_of, shows_less
-from harness.analysis.rows import Cell, LightRow, Source
+from harness.analysis.rows import Cell, LightRow, StoredHistory
 from harness.analysis.schedule import Schedule
 from harness.analysis.timeline import LaneNight, NoEvidence, Timeline
 from harness.analysis.tracks import Track, facts_of
@@ -16,7 +16,7 @@ from harness.records import Lane, Outcome, Stack, Status
 
 
 def timelines(
-    source: Source,
+    source: StoredHistory,
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     wanted: Callable[[Stack], bool] = lambda _: True,
 ) -> list[Timeline]:
@@ -40,7 +40,11 @@ class _Sweep:
     """Builds the tracks of one timeline, a stack at a time and oldest first."""
 
     def __init__(
-        self, source: Source, schedule: Schedule, stacks: Sequence[Stack], thresholds: Thresholds
+        self,
+        source: StoredHistory,
+        schedule: Schedule,
+        stacks: Sequence[Stack],
+        thresholds: Thresholds,
     ) -> None:
         self.stacks = stacks
         self.tracks: dict[Cell, Track] = {}

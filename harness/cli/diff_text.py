@@ -21,6 +21,8 @@ _LISTED = 8
 
 
 class Plain:
+    """Writes a diff for a terminal."""
+
     def __init__(self, everything: bool, answers: BisectAnswers) -> None:
         self._answers = answers
         self._everything = everything

@@ -24,6 +24,8 @@ _CACHE_KIB = 32 * 2**10
 
 
 class Database:
+    """The SQLite file of a history, brought to the current revision."""
+
     def __init__(self, path: Path, create: bool) -> None:
         self.path = path
         if path.is_dir():

@@ -23,7 +23,7 @@ _SETTINGS = {
 }
 
 
-class Snapshot:
+class BranchHead:
     """The branch's newest commit. The contents of a file are fetched only when it is wanted."""
 
     def __init__(self, folder: Path, exists: bool) -> None:
@@ -69,7 +69,7 @@ class DataBranch:
         self._url = str(root / url) if (root / url).is_dir() else url
 
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
+    def snapshot(self) -> Iterator[BranchHead]:
         # A failure raises, so an unreachable remote never passes for an empty history.
         exists = bool(_git(self._root, "ls-remote", "--", self._url, self._reference))
         with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
@@ -80,7 +80,7 @@ class DataBranch:
             else:
                 _git(folder, "init")
                 _git(folder, "remote", "add", "--", "origin", self._url)
-            found = Snapshot(folder, exists)
+            found = BranchHead(folder, exists)
             if exists and layout.MARKER not in found.paths:
                 raise UsageError(
                     f"the branch {self.name} has no {layout.MARKER}: "

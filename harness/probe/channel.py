@@ -14,7 +14,7 @@ _LENGTH_BYTES = 8
 _MOST_DESCRIPTORS = 2
 
 
-class Link:
+class ProbeLink:
     """One end of a connection between the host and a probe process.
 
     The two are different Pythons, so a message is nothing but its length and its JSON, with any
@@ -50,12 +50,12 @@ class Link:
         return data
 
 
-_link: Link | None = None
+_link: ProbeLink | None = None
 _owner = 0
 _lock = threading.RLock()
 
 
-def attach(link: Link | None) -> None:
+def attach(link: ProbeLink | None) -> None:
     global _link, _owner
     _link, _owner = link, os.getpid()
 

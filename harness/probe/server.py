@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.probe import channel, overlay, steps
-from harness.probe.channel import Link
+from harness.probe.channel import ProbeLink
 from harness.probe.orphans import adopt_orphans
 
 
@@ -76,7 +76,7 @@ def _fork(work: Callable[[], None], closing: socket.socket) -> int:
 
 
 def _serve(descriptor: int) -> NoReturn:
-    link = Link(socket.socket(fileno=descriptor))
+    link = ProbeLink(socket.socket(fileno=descriptor))
     link.socket.set_inheritable(False)
     # A case may have set a default timeout for new sockets.
     link.socket.setblocking(True)
@@ -91,7 +91,7 @@ def _serve(descriptor: int) -> NoReturn:
     os._exit(0)
 
 
-def _answer(link: Link, request: str, **arguments: Any) -> Any:
+def _answer(link: ProbeLink, request: str, **arguments: Any) -> Any:
     if request == "child":
         return _start_child(link, **arguments)
     if request == "warm_root":
@@ -117,7 +117,7 @@ def _become_warm_root(
     _warm_root(socket.socket(fileno=descriptors[0]), flows)
 
 
-def _start_child(link: Link, spawn: bool, descriptors: list[int]) -> int:
+def _start_child(link: ProbeLink, spawn: bool, descriptors: list[int]) -> int:
     control, log = descriptors
     random_state = random.getstate()
 

@@ -32,6 +32,8 @@ _PREAMBLE = " when resolving dependencies\n  cause"
 
 
 class Uv:
+    """Runs uv with the harness's own cache and settings."""
+
     def __init__(self, config: StackConfig) -> None:
         self._config = config
         chosen = os.environ.get("UV_CACHE_DIR")

@@ -10,7 +10,7 @@ from harness.cli import nightly as cli
 from harness.errors import IncompleteError, UsageError
 from harness.history import History
 from harness.nightly import archives
-from harness.nightly.branch import DataBranch, Snapshot
+from harness.nightly.branch import BranchHead, DataBranch
 from tests.factories import failed, nightly, outcome, run, stack
 from tests.rehearsal.remote import git, make_remote
 from tests.report.histories import Page, render
@@ -82,17 +82,17 @@ def test_outcomes_pins_and_programs_travel_and_are_added_once(team):
 
 
 def test_a_run_that_pushes_in_between_loses_nothing_and_is_not_overwritten(team, monkeypatch):
-    branch, commit = DataBranch(team.folder / "main", "harness-data"), Snapshot.commit
+    branch, commit = DataBranch(team.folder / "main", "harness-data"), BranchHead.commit
     ours, theirs = team.folder / "ours", team.folder / "theirs"
     ours.write_text("ours")
     theirs.write_text("theirs")
 
     def overtaken(snapshot, *arguments):
-        monkeypatch.setattr(Snapshot, "commit", commit)
+        monkeypatch.setattr(BranchHead, "commit", commit)
         branch.add({"both": theirs, "theirs": theirs}, "First")
         return commit(snapshot, *arguments)
 
-    monkeypatch.setattr(Snapshot, "commit", overtaken)
+    monkeypatch.setattr(BranchHead, "commit", overtaken)
     assert branch.add({"both": ours, "ours": ours}, "Second") == 1
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda name: branch.add({name: ours}, name), "abc")) == [1, 1, 1]

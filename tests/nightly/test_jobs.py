@@ -42,12 +42,12 @@ def test_a_mac_runs_every_flow_that_needs_one(project):
 
 
 def test_only_an_unfiltered_selection_has_every_case(project):
-    assert Selection().has_every_case(project)
-    assert not Selection(keyword="model").has_every_case(project)
+    assert Selection().scan(project)[1]
+    assert not Selection(keyword="model").scan(project)[1]
     extended = 'from harness import case\n@case(tags=["extended"])\ndef more(): ...'
     (project.cases / "more.py").write_text(extended)
-    assert not Selection().has_every_case(project)
-    assert Selection(everything=True).has_every_case(project)
+    assert not Selection().scan(project)[1]
+    assert Selection(everything=True).scan(project)[1]
 
 
 def is_accepted(results, outcome):

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from harness.probe.channel import Link
+from harness.probe.channel import ProbeLink
 from harness.runner.client.process import ProbeLost, Process
 from harness.runner.client.server import socket_path
 
@@ -14,15 +14,15 @@ from harness.runner.client.server import socket_path
 def test_a_large_message_arrives_whole_with_its_descriptors():
     ours, theirs = socket.socketpair()
     reading, writing = os.pipe()
-    sending = threading.Thread(target=Link(ours).send, args=({"text": "é" * 10**6}, [writing]))
+    sending = threading.Thread(target=ProbeLink(ours).send, args=({"text": "é" * 10**6}, [writing]))
     sending.start()
-    message = Link(theirs).receive()
+    message = ProbeLink(theirs).receive()
     sending.join()
     os.write(*message["descriptors"], b"!")
     assert (message["text"], os.read(reading, 1)) == ("é" * 10**6, b"!")
     ours.close()
     with theirs, pytest.raises(EOFError):
-        Link(theirs).receive()
+        ProbeLink(theirs).receive()
 
 
 def test_a_probe_that_never_answers_is_given_up(tmp_path_factory):

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import psutil
 
-from harness.probe.channel import Link, stack_dump
+from harness.probe.channel import ProbeLink, stack_dump
 from harness.runner.client.messages import Fault, Step, Transcript
 from harness.runner.client.server import socket_path
 
@@ -43,7 +43,7 @@ class Process:
         parent: "Process | None" = None,
         log: int | None = None,
     ) -> None:
-        self._link = Link(connection)
+        self._link = ProbeLink(connection)
         self._scratch = scratch
         self._parent = parent
         self._log = log

@@ -23,8 +23,7 @@ class Catalog:
     def __init__(self, project: Project, selection: Selection) -> None:
         self.selection = selection
         self.read_at = datetime.now(UTC)
-        self.files = selection.files(project)
-        self.has_every_case = selection.has_every_case(project)
+        self.files, self.has_every_case = selection.scan(project)
         self._finder = FlowFinder(project.root)
         for name in selection.flows:
             self._finder.find(name, [file.path for file in self.files])

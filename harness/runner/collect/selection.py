@@ -34,14 +34,12 @@ class Selection:
     # Only the flows whose programs need this system, such as "macos".
     runs_on: str | None = None
 
-    def has_every_case(self, project: Project) -> bool:
-        if self.paths or self.keyword or self.tags or self.names:
-            return False
-        return self.everything or all(
-            map(self._wants_file, _case_files_under(project.cases, project.root))
-        )
-
     def files(self, project: Project) -> list[CaseFile]:
+        return self.scan(project)[0]
+
+    def scan(self, project: Project) -> tuple[list[CaseFile], bool]:
+        """The files, and whether the selection has every case of the project."""
+        is_whole = not (self.paths or self.keyword or self.tags or self.names)
         found: dict[Path, CaseFile] = {}
         for given in self.paths or (project.cases,):
             # The commands that the harness prints name built-in cases as `cases/...`.
@@ -55,13 +53,15 @@ class Selection:
                 for file in files:
                     if named or self._wants_file(file):
                         found.setdefault(file.path, file)
+                    else:
+                        is_whole = False
             elif not path.is_file():
                 raise UsageError(f"there is no file or folder {given}")
             elif path.suffix not in SUFFIXES:
                 raise UsageError(f"{given} is none of these kinds of file: {' '.join(SUFFIXES)}")
             else:
                 found.setdefault(path, CaseFile(path, project.root))
-        return list(found.values())
+        return list(found.values()), is_whole
 
     def flows_for(self, named: Iterable[str]) -> list[str]:
         own = list(dict.fromkeys(named))
