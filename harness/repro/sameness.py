@@ -63,7 +63,7 @@ def _is_same_mismatch(original: Failure, script: Failure) -> bool:
     """The script compares the one output of the one call that was wrong."""
     what = next((w for said, w in _COMPLAINTS.items() if re.search(said, script.message)), None)
     # A check that is added to a plain script says the harness's own words, as the watcher does.
-    what = what or script.message.partition(" in output ")[0]
+    what = what or re.split(r" in output |\n", script.message)[0]
     if not (what and original.message.startswith(what)):
         return False
     values, difference = _HARNESS.search(original.message), _TORCH.search(script.message)

@@ -114,6 +114,26 @@ def test_a_flow_that_replaces_the_stages_is_refused(reproduce):
         reproduce("waves", "opaque")
 
 
+def test_an_error_that_a_test_file_only_prints_is_raised_by_its_repro(tmp_path):
+    scratch = Scratch(tmp_path)
+    scratch.write(
+        "issue.md",
+        """
+        ```python
+        import torch
+        def test_it():
+            try:
+                torch.export.export("no module", ())
+            except Exception as error:
+                print(error)
+        ```
+        """,
+    )
+    ran = scratch.harness("repro", "issue.md", "--stack", STACK, "--out", "out")
+    assert (ran.code, ran.err.count("running the script")) == (0, 1), ran.err
+    assert "        raise\n" in (tmp_path / "out" / "repro.py").read_text()
+
+
 def test_the_command_takes_a_script_and_writes_the_whole_folder(tmp_path):
     scratch = Scratch(tmp_path)
     scratch.write(

@@ -17,7 +17,6 @@ import torch
 from harness.probe import channel, graphs, values
 from harness.probe.repro import artifacts
 from harness.probe.repro.spelling import spell, spell_tensor
-from harness.probe.scripts.caught import reporting_handler
 from harness.probe.scripts.executorch_hooks import PteArtifact
 from harness.probe.scripts.sessions import Artifact, CallSite
 from harness.probe.scripts.verdict import FROZEN, Conclusion, earlier_twin
@@ -61,8 +60,8 @@ class ExplainedConclusion(Conclusion):
         self._write_artifacts(
             self.artifact or next(reversed(self.watcher.artifacts.values()), None)
         )
-        if self.caught and (handler := reporting_handler(self.caught)):
-            channel.tell(edit={"raise_at": handler.body[0].lineno})
+        if self.handler:
+            channel.tell(edit={"raise_at": self.handler.body[0].lineno})
         elif self.wrong:
             self._tell_check()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import io
 from collections.abc import Iterator
@@ -35,7 +36,8 @@ class Conclusion:
     artifact: Artifact | None = None
     added_method: str | None = None
     wrong: tuple[list[Invocation], Difference, Answer] | None = None
-    caught: Exception | None = None
+    # The `except` that reported the failure.
+    handler: ast.ExceptHandler | None = None
 
     def draw(self, ending: BaseException | None) -> str:
         """The status, of a script that `ending` ended if given. A failure is an exception."""
@@ -78,8 +80,8 @@ class Conclusion:
         """An error that the script only prints is what its author is reporting."""
         if _cannot_run(use.artifact if use else None):
             return
-        if reporting_handler(error) and not (use and self._is_bad_call(use)):
-            self.artifact, self.caught = use.artifact if use else None, error
+        if (handler := reporting_handler(error)) and not (use and self._is_bad_call(use)):
+            self.artifact, self.handler = use.artifact if use else None, handler
             channel.note("the script catches this error, reports it and goes on")
             # The host reads its stage from the traceback.
             channel.enter("setup")

@@ -102,8 +102,8 @@ def blame(fault: Fault) -> tuple[Status, Stage, Fault]:
 
 def stage_of(fault: Fault) -> Stage:
     frames = _own_and_upstreams(tracebacks.outermost_frames(fault.traceback))
-    # A test helper is no stage, though it lives in a backend.
-    for frame in (frame for frame in frames if "/test/" not in frame.file):
+    # A decorator is no stage, nor is a test helper that lives in a backend.
+    for frame in (f for f in frames if f.function != "wrapper" and "/test/" not in f.file):
         for stage, pattern in _ENTRY_POINTS:
             if frame.package and re.search(pattern, f"{frame.file}::{frame.function}"):
                 return stage

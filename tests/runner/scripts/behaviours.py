@@ -102,8 +102,8 @@ BEHAVIOURS = {
         net = torch.nn.Linear(4, 4)
         fast = torch.compile(net, backend="eager")
         for _ in range(3):
-            fast(x).sum().backward()
-            net.weight.data -= net.weight.grad
+            fast(x)
+            net.weight.data -= 0.1
         """,
         "passed",
         "'calls': 3",

@@ -1,5 +1,6 @@
 """Run by a stack's interpreter: judges each script given, in a fork that shares the imports."""
 
+import faulthandler
 import gc
 import json
 import os
@@ -45,6 +46,7 @@ def warm_up():
     gc.freeze()
 
 
+faulthandler.enable()
 reads.watch()
 watcher = running.start_watcher()
 warm_up()
@@ -52,4 +54,5 @@ for name in sys.argv[1:]:
     if os.fork() == 0:
         judge(Path(name))
         os._exit(0)
-    os.wait()
+    if status := os.wait()[1]:
+        sys.exit(f"{name} ended with {os.waitstatus_to_exitcode(status)}")
