@@ -86,7 +86,9 @@ def _describe(summary: folder.ReproSummary, out: Path) -> list[str]:
     if summary.verified:
         lines.append(f"Verified: the script shows the same failure ({summary.script_fingerprint}).")
     else:
-        lines.append(f"NOT verified: the script does not show the failure {summary.fingerprint}.")
+        lines.append(
+            f"NOT verified: it does not fail as the original does ({summary.fingerprint})."
+        )
     lines.append(f"Script: {out / 'repro.py'}")
     lines.append(f"Issue:  {out / 'issue.md'}, for {summary.repository or summary.owner}")
     lines.append(f"Title:  {summary.title}")

@@ -65,6 +65,8 @@ class Issue:
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that an issue is written from."""
+
     # The case's own failure, that of the model in the script, and the script's run if it agreed.
     original: Outcome
     reported: Outcome
