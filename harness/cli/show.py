@@ -111,11 +111,14 @@ def _stretches(verdicts: list[Verdict], edits: CaseEdits, merge: bool) -> Iterat
 def _result(verdict: Verdict) -> str:
     outcome = verdict.outcome
     parts = [outcome.state, fingerprint(outcome), verdict.flaky and "flaky"]
-    parts += [outcome.metrics.kept_signal, outcome.reused_from and "reused"]
+    parts += [
+        outcome.metrics.kept_signal,
+        outcome.reused_from not in (None, outcome.stack.name) and "reused",
+    ]
     # The note of a vacuous pass is its last, and starts with that word.
     notes = outcome.notes[-1:] if outcome.vacuous else outcome.notes[:1]
     parts += [] if outcome.failure else notes
-    return "  ".join(part for part in parts if isinstance(part, str))
+    return "  ".join(part for part in parts if part and isinstance(part, str))
 
 
 def _failures(histories: _Histories, edits: CaseEdits, answers: BisectAnswers) -> Iterator[str]:
