@@ -40,6 +40,7 @@ def reproduce(shared, tmp_path):
     [
         ("stateful[2]", "xnnpack", "class Accumulator"),
         ("wrong_when_long", "xnnpack", "_resize(args[0], [3, 8])"),
+        ("hidden_by_its_output", "xnnpack", "with_taps("),
         ("writes_its_input", "portable", "_Method(model, 'bump')"),
         ("differs_when_compiled", "compile", "backend='aot_eager'"),
         ("waves", "aborts", "os.abort()"),

@@ -35,6 +35,11 @@ def wrong_when_long() -> Case:
     return Case(model, (rows,), dynamic_shapes=(({0: torch.export.Dim("n", min=3, max=9)},),))
 
 
+@case(flows=["xnnpack"])
+def hidden_by_its_output() -> Case:
+    return Case(Apply(lambda x: x + 1e-9 * layers.activation(x * 2)), (torch.randn(WIDTH),))
+
+
 @case(flows=["aborts", "opaque", "only-in-harness"])
 def waves() -> Case:
     return Case(Apply(lambda x: (x.abs().sin().cos() + 1).exp().neg()), (torch.randn(3),))
