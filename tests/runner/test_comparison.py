@@ -103,7 +103,8 @@ def test_one_bug_is_traced_to_its_operator_wherever_it_sits(ran, failures):
 
 
 def test_values_that_the_outputs_hide_are_compared_too(ran):
-    assert ran.one("sigmoid[hidden]")["message"].startswith("wrong values in output <")
+    for case in ("sigmoid[hidden]", "faint_attention"):
+        assert ran.one(case)["message"].startswith("wrong values in output <")
     sound = ran.one("sound_but_hidden[seen]")
     assert (sound["status"], sound["vacuous"]) == ("passed", False)
     assert "intermediate values were compared" in sound["message"]

@@ -95,7 +95,9 @@ class _Sensitivity(torch.fx.Interpreter):  # type: ignore[misc]
             if not graphs.is_quantized([graphs.operator_name(node.target) or ""]):
                 self._seen += values.tensors_in((args, kwargs))
             args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs))
-        value = node.target(*args, **kwargs)
+        # Under autograd, attention may take another kernel, whose result has other strides.
+        is_view = node.target is torch.ops.aten.view.default
+        value = (torch.reshape if is_view else node.target)(*args, **kwargs)
         if graphs.operator_name(node.target) in _CASTS and not value.is_floating_point():
             # Audio samples or pixels keep the digits that matter.
             self._seen.append(args[0])

@@ -59,6 +59,20 @@ class Faint(nn.Module):
         return x + 1e-9 * x.sigmoid()
 
 
+class FaintAttention(nn.Module):
+    """The same, in attention with a learned bias, as T5 has."""
+
+    def __init__(self):
+        super().__init__()
+        self.bias = nn.Parameter(torch.randn(1, 2, 3, 3))
+
+    def forward(self, x):
+        heads = x.view(1, 3, 2, 4).transpose(1, 2)
+        mask = (self.bias + x[:, :3]).sigmoid()
+        mixed = nn.functional.scaled_dot_product_attention(heads, heads, heads, mask)
+        return x + 1e-9 * mixed.transpose(1, 2).contiguous().view(3, 8)
+
+
 def sigmoid_as_tanh(node):
     if node.target is aten.sigmoid.default:
         node.target = aten.tanh.default
@@ -98,6 +112,12 @@ def sigmoid_in_the_state():
 @case(flows=["planted"])
 def sigmoid_fused():
     return Case(layers(nn.Sigmoid()), (torch.randn(2, 8),), options={"bug": when_fused})
+
+
+@case(flows=["planted"])
+def faint_attention():
+    model, bug = FaintAttention(), {"bug": sigmoid_as_tanh}
+    return Case(model, (torch.randn(3, 8),), options=bug, export_context=torch.no_grad)
 
 
 @case(flows=["planted"], variants=["seen", "unseen"])
