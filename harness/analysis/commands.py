@@ -19,5 +19,7 @@ def command_for(name: str, outcome: Outcome, *options: str) -> str:
         # `-k` takes an expression, in which not every character of a name may stand.
         if word := re.match(r"\w[\w.:+\[\]-]*", outcome.case):
             selection += ["-k", word[0]]
+    if outcome.metrics.latency_ms is not None:
+        options += ("--measure",)
     file = shlex.quote(f"./{path}" if path.startswith("-") else path)
     return f"harness {name} {file} {shlex.join([*selection, *options])}"

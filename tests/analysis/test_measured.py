@@ -4,6 +4,7 @@ import pytest
 
 from harness.analysis import metric_regressions
 from harness.analysis.budgets import Budget
+from harness.analysis.commands import command_for
 from harness.cli import before_after
 from harness.records import Metrics, Status
 from tests import factories as make
@@ -52,3 +53,8 @@ def test_the_table_shows_gains_too():
     (header, row), _ = before_after.rows([pair], everything=False)
     assert dict(zip(header, row, strict=True))["latency"] == "10 ms -> 5 ms (-50%)"
     assert "->" not in row[header.index("size")]
+
+
+def test_the_command_that_repeats_a_measured_cell_measures_it():
+    assert command_for("bisect", measured(NEW, 1), "--to", "1.6.0").endswith(" 1.6.0 --measure")
+    assert "--measure" not in command_for("bisect", make.outcome(), "--to", "1.6.0")
