@@ -1,3 +1,7 @@
+# /// script
+# [tool.harness]
+# self-contained = true
+# ///
 """The lowering of `export_llama -X`, through the wheel's own `LLMEdgeManager`."""
 
 from harness.probe.flows import Flow

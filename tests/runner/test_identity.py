@@ -165,8 +165,12 @@ def test_only_code_that_cannot_read_is_taken_at_its_word(scratch, code, reaches_
 
 
 def test_the_built_in_cases_are_reused_without_a_stack():
-    files = Selection(everything=True).files(Project.find(Path(__file__).parent))
-    assert [file.path.name for file in files if file.code.reaches_out] == []
+    project, selection = Project.find(Path(__file__).parent), Selection(everything=True)
+    assert [file.path.name for file in selection.files(project) if file.code.reaches_out] == []
+    planned = Catalog(project, selection).cells(lambda file: Listing(file.declarations))
+    flows = {cell.flow.name: cell.flow.code.reaches_out for cell in planned}
+    assert "export-llama" in flows
+    assert not any(flows.values()), flows
 
 
 def test_a_self_contained_file_is_keyed_on_the_data_beside_it(scratch):

@@ -37,7 +37,7 @@ class _SharedOptions(Table, frozen=True):
 class Header(_SharedOptions, frozen=True):
     """`[tool.harness]` in a file's inline metadata. It applies to each of the file's cases."""
 
-    # The author's word that the cases read nothing but their modules and the files beside them.
+    # The author's word that its cases and flows read only their modules and the files beside it.
     self_contained: bool = False
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.runner.client.messages import FlowRef
-from harness.runner.collect.imports import FLOWS, Code, code_behind
+from harness.runner.collect.casefile import CaseFile
+from harness.runner.collect.imports import FLOWS, Code
 from harness.runner.collect.outlines import UNREADABLE, ImportedElsewhere, Outlines
 
 DEFAULT_FLOWS = ("portable", "xnnpack", "coreml")
@@ -40,7 +41,7 @@ class FlowInfo:
 
     @cached_property
     def code(self) -> Code:
-        return code_behind(Path(self.ref[0]), self.root) if self.ref else Code((), "", None)
+        return CaseFile(Path(self.ref[0]), self.root).code if self.ref else Code((), "", None)
 
 
 SCRIPT = FlowInfo("script")
