@@ -8,6 +8,7 @@ from enum import StrEnum
 from harness.analysis.changes import Change, ChangeKind
 from harness.packages import REPOSITORIES
 from harness.records import Record, Stack
+from harness.text import counted
 
 
 class Commit(Record, frozen=True):
@@ -59,7 +60,7 @@ class CommitAnswer(Record, frozen=True, kw_only=True):
 
     def caveat(self, blamed: str | None) -> str:
         """Why no one commit is named. `blamed` is the package that the mixes named."""
-        among = f"{self.count:,} commit{'' if self.count == 1 else 's'}"
+        among = counted(self.count, "commit")
         if self.verdict is CommitVerdict.RANGE:
             return f"one of {among}; those between cannot be tested"
         if self.verdict is CommitVerdict.UNKNOWN:

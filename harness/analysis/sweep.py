@@ -124,7 +124,6 @@ class _Sweep:
         self, index: int, present: list[Track], covered: Coverage
     ) -> dict[NoEvidence, list[Cell]]:
         found = defaultdict(list)
-        faulty_files = set()
         for track in [track for track in present if not track.spans[-1].counts]:
             verdict = track.spans[-1].verdict
             if verdict.flaky:

@@ -71,6 +71,13 @@ def identical(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     return (left == right) | ((left != left) & (right != right))
 
 
+def state_of(model: Any) -> dict[str, torch.Tensor]:
+    """Its parameters and buffers. A plain function has none."""
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    return dict([*model.named_parameters(), *model.named_buffers()])
+
+
 def same_tensor(left: torch.Tensor, right: torch.Tensor) -> bool:
     alike = left.shape == right.shape and left.dtype == right.dtype
     left, right = dense(left), dense(right)

@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from math import nan
 
 from harness.analysis import Verdict
+from harness.analysis.metrics import delegated_share
 from harness.analysis.moves import MetricMove, moves
 from harness.analysis.rows import Cell
 from harness.analysis.timings import TimingStep
@@ -81,12 +82,6 @@ def case_pages(report: ReportData) -> Iterator[CasePage]:
                 lanes.append(_case_lane(report, lane, tracks, slower, cells))
         outcomes = (latest.verdict.outcome for lane in lanes for latest in lane.latest)
         yield CasePage(name, max(outcomes, key=lambda one: one.created).info, cells, lanes)
-
-
-def delegated_share(metrics: Metrics) -> float | None:
-    delegated = sum(metrics.delegated.values())
-    nodes = delegated + sum(metrics.undelegated.values())
-    return delegated / nodes if nodes else None
 
 
 def _case_lane(

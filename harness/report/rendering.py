@@ -20,13 +20,13 @@ from harness.analysis import (
     fingerprint,
 )
 from harness.analysis.groups import ranked
+from harness.analysis.metrics import delegated_share
 from harness.analysis.pairs import PackageMove, case_packages
 from harness.analysis.rows import Cell
 from harness.analysis.status import StackStatus, judged
 from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack
 from harness.report import words
-from harness.report.cases import delegated_share
 from harness.report.marks import SYMBOLS, Mark, mark_of
 from harness.report.model import ReportData, stack_id
 from harness.report.sentences import headline, sentence, silence

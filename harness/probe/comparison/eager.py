@@ -66,10 +66,6 @@ def invoke(
     }
 
 
-def state_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return dict([*model.named_parameters(), *model.named_buffers()])
-
-
 class Eager:
     """A model's answers to calls that are made in order, so that its state is carried."""
 
@@ -123,7 +119,7 @@ class Eager:
     @functools.cached_property
     def initial_state(self) -> dict[str, torch.Tensor]:
         """The parameters and buffers before any call."""
-        return state_of(self.new_model())
+        return values.state_of(self.new_model())
 
     def mutated_buffers(self) -> set[str]:
         return self._mutated(self._model.named_buffers())
@@ -131,7 +127,7 @@ class Eager:
     def written(self) -> set[str]:
         """The parameters and buffers that a call wrote to, even if a later one restored them."""
         touched = {name for name, (t, version) in self._versions.items() if t._version != version}
-        return touched | self._mutated(state_of(self._model).items())
+        return touched | self._mutated(values.state_of(self._model).items())
 
     def _mutated(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> set[str]:
         return {
@@ -145,7 +141,7 @@ class Eager:
         self._model = self.new_model()
         self._versions = {
             name: (tensor, tensor._version)
-            for name, tensor in state_of(self._model).items()
+            for name, tensor in values.state_of(self._model).items()
             if not tensor.is_inference()
         }
         self.calls: list[Call] = []

@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from harness import Call
 from harness.probe import values
 from harness.probe.comparison import rounding
-from harness.probe.comparison.eager import Answer, Eager, invoke, state_of
+from harness.probe.comparison.eager import Answer, Eager, invoke
 from harness.probe.comparison.operators import is_plain
 from harness.probe.comparison.origins import Origin, OriginTracker
 from harness.probe.comparison.rounding import Noise
@@ -95,7 +95,7 @@ class Reruns:
     def _new_model(self) -> torch.nn.Module:
         """It shares the weights that eager left alone, so that many runs need little memory."""
         model = self._eager.new_model()
-        for name, tensor in state_of(model).items():
+        for name, tensor in values.state_of(model).items():
             if is_plain(tensor) and name not in self._written:
                 tensor.data = self._eager.initial_state[name].data
         return model

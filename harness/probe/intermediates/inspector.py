@@ -118,8 +118,9 @@ class Inspector:
         # Most programs hide nothing, and then need not be made functional. Autograd may refuse one
         # that is not.
         with contextlib.suppress(RuntimeError):
-            if not blind_spots.find(self.exported, example, self.judge):
-                return []
+            found = blind_spots.find(self.exported, example, self.judge)
+            if not found or self.program is self.exported:
+                return found
         return blind_spots.find(self.program, example, self.judge)
 
     def _bisect(self, nodes: list[Node], call: int) -> Node | None:

@@ -41,7 +41,7 @@ class Reference:
         self.modes = Modes.now()
         self.untouched = values.copy_model(_Enclosed(model))
         # The script's own tensors, and what they were like.
-        self.live = state_of(model)
+        self.live = values.state_of(model)
         self._stamps = {name: stamp(tensor) for name, tensor in self.live.items()}
         # What export made of it, if it went through torch.export.
         self.program: Any = None
@@ -56,7 +56,7 @@ class Reference:
             return self
         changed = copy.copy(self)
         changed.untouched = values.copy_model(self.untouched)
-        for name, tensor in state_of(changed.untouched.model).items():
+        for name, tensor in values.state_of(changed.untouched.model).items():
             if name in names:
                 tensor.data = state[name].detach().clone()
         return changed
@@ -82,7 +82,7 @@ class Methods(torch.nn.Module):  # type: ignore[misc]
         return present_leaves(result) if self._is_flat else result
 
     def _share_buffers(self, index: int) -> None:
-        own = state_of(self._parts[index].model)
+        own = values.state_of(self._parts[index].model)
         newest = {id(tensor): own[name] for name, tensor in self._references[index].live.items()}
         for reference, part in zip(self._references, self._parts, strict=True):
             for name, tensor in reference.live.items():
@@ -102,12 +102,6 @@ def float_ends(program: Any) -> int:
 def present_leaves(result: Any) -> list[Any]:
     """Runtimes differ in whether they return a None."""
     return [leaf for leaf in pytree.tree_leaves(result) if leaf is not None]
-
-
-def state_of(model: Any) -> dict[str, torch.Tensor]:
-    if not isinstance(model, torch.nn.Module):
-        return {}
-    return dict([*model.named_parameters(), *model.named_buffers()])
 
 
 def stamp(value: Any) -> Any:

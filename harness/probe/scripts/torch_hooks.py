@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from harness import Call
-from harness.probe import compat, graphs
+from harness.probe import compat, graphs, values
 from harness.probe.scripts.importing import when_imported
-from harness.probe.scripts.references import Reference, float_ends, stamp, stamp_of_all, state_of
+from harness.probe.scripts.references import Reference, float_ends, stamp, stamp_of_all
 from harness.probe.scripts.sessions import Artifact, Session, Unjudgeable
 from harness.probe.scripts.watcher import ORIGIN, Observer, Steps, Watcher
 
@@ -87,7 +87,9 @@ class TorchHooks:
         if reference is None or not (written := reference.written_since()):
             return reference
         is_module = isinstance(program, torch.nn.Module)
-        state = state_of(program) if is_module else {**program.constants, **program.state_dict}
+        state = (
+            values.state_of(program) if is_module else {**program.constants, **program.state_dict}
+        )
         self._watcher.references.append(reference.with_state(state, written))
         return self._watcher.references[-1]
 
@@ -126,7 +128,9 @@ class TorchHooks:
         state, now = self._state(module), _stamps(module)
         if state.session is None or now != state.after_last_call:
             written = {name for name in now if now[name] != state.at_first.get(name)}
-            reference = reference.with_state(state_of(module), written | reference.written_since())
+            reference = reference.with_state(
+                values.state_of(module), written | reference.written_since()
+            )
             noun, owner = "the exported module", self._watcher.owner
             state.session = Session(Artifact(noun, {"forward": reference}, owner))
         yield from self._watcher.calling(state.session, Call(args, kwargs))
@@ -192,7 +196,7 @@ class TorchHooks:
 
 
 def _stamps(module: Any) -> dict[str, Any]:
-    return {name: stamp(tensor) for name, tensor in state_of(module).items()}
+    return {name: stamp(tensor) for name, tensor in values.state_of(module).items()}
 
 
 def _is_quantized(program: Any) -> bool:

@@ -25,7 +25,7 @@ from torch.utils import _pytree as pytree
 
 from harness import Call
 from harness.probe import channel, reads, values
-from harness.probe.scripts.references import Modes, Reference, present_leaves, state_of
+from harness.probe.scripts.references import Modes, Reference, present_leaves
 from harness.probe.scripts.sessions import (
     Artifact,
     CallSite,
@@ -142,7 +142,7 @@ class Watcher:
 
     def take(self, model: Any, example: Call | None = None) -> Reference:
         """Copy the model before export or the script can change it."""
-        self._spend(list(state_of(model).values()))
+        self._spend(list(values.state_of(model).values()))
         try:
             self.references.append(reference := Reference(model, example))
         except Exception as error:
@@ -209,7 +209,7 @@ class Watcher:
         earlier.append(made)
 
     def _spend(self, tree: Any) -> None:
-        weights = [list(state_of(leaf).values()) for leaf in pytree.tree_leaves(tree)]
+        weights = [list(values.state_of(leaf).values()) for leaf in pytree.tree_leaves(tree)]
         self._bytes += sum(t.numel() * t.element_size() for t in values.tensors_in([tree, weights]))
         if self._bytes > MOST_BYTES:
             raise Unjudgeable(f"only {MOST_BYTES // 10**9} GB of models and calls are kept")
