@@ -76,6 +76,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     taps: list[str] = []
     strict: bool = False
     dynamic: bool = False
+    # The methods other than `forward` that have dynamic shapes.
+    dynamic_methods: list[str] = []
     has_context: bool = False
     switches: list[str] = []
     has_buffers: bool = False

@@ -1,7 +1,7 @@
 """The first half of a script: the user's own code, down to the model and its calls.
 
 Each function gives lines that set `model` and `args`, and those of `kwargs`, `dynamic_shapes`,
-`then` and `export_context` that the case uses.
+`method_dynamic_shapes`, `then` and `export_context` that the case uses.
 """
 
 import ast
@@ -124,6 +124,7 @@ def _fields(facts: Facts) -> list[str]:
     wanted = {
         "kwargs": facts.made_calls[0].has_kwargs,
         "dynamic_shapes": facts.dynamic,
+        "method_dynamic_shapes": bool(facts.dynamic_methods),
         "then": sum(call.derived is None for call in facts.made_calls) > 1,
         "export_context": facts.has_context,
     }

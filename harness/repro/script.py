@@ -27,6 +27,7 @@ _IMPORTS = {
 # The probe's own functions for derived sizes, other methods and intermediate values.
 _BORROWED = {
     "_resize": PROBE / "sizes.py",
+    "for_variadic": PROBE / "sizes.py",
     "_Method": PROBE / "trial.py",
     "functional": PROBE / "intermediates" / "taps.py",
     "with_taps": PROBE / "intermediates" / "taps.py",

@@ -94,6 +94,8 @@ class Stages:
             raise Unwritable("a call at another size has inputs that cannot be written as source")
         if self._is_plain or call.is_object:
             return args
+        if call.method != "forward":
+            return f"Call({args}, {kwargs}, {call.method!r})"
         return f"Call({args}, {kwargs})" if call.has_kwargs else f"Call({args})"
 
     def _within_contexts(self, code: str) -> list[str]:
@@ -109,6 +111,9 @@ class Stages:
                 f"calls[{index}].args",
                 f"calls[{index}].kwargs",
             ]
+            if call.method in self.facts.dynamic_methods:
+                shapes = f"method_dynamic_shapes[{call.method!r}], model.{call.method}"
+                parts.append(f"dynamic_shapes=for_variadic({shapes}, calls[{index}])")
         else:
             parts = ["model", "args", "kwargs"] if call.has_kwargs else ["model", "args"]
             if self.facts.dynamic:

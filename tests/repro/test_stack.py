@@ -42,6 +42,7 @@ def reproduce(shared, tmp_path):
         ("wrong_when_long", "xnnpack", "_resize(args[0], [3, 8])"),
         ("hidden_by_its_output", "xnnpack", "with_taps("),
         ("writes_its_input", "portable", "_Method(model, 'bump')"),
+        ("other_method_is_wrong_when_long", "portable", "_resize(then[0].args[0], [9])"),
         ("differs_when_compiled", "compile", "backend='aot_eager'"),
         ("waves", "aborts", "os.abort()"),
     ],

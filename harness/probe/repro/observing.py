@@ -121,6 +121,7 @@ def _tell_case(trial: Trial) -> None:
     channel.tell(
         strict=case.strict,
         dynamic=case.dynamic_shapes is not None,
+        dynamic_methods=list(case.method_dynamic_shapes),
         has_context=case.export_context is not contextlib.nullcontext,
         switches=export_switches(case),
         is_traced=isinstance(case.model, torch.fx.GraphModule),
@@ -140,7 +141,7 @@ def _tell_calls(trial: Trial) -> None:
                 "has_kwargs": bool(call.kwargs),
                 "is_flat": all(pytree.tree_structure(arg).is_leaf() for arg in call.args),
                 "is_object": index < own and written_as_call[index],
-                "derived": _derivation(call, reference.calls[0]) if index >= own else None,
+                "derived": _derivation(call, reference.calls) if index >= own else None,
                 "outputs": list(answer),
             }
             for index, (call, answer) in enumerate(
@@ -150,9 +151,10 @@ def _tell_calls(trial: Trial) -> None:
     )
 
 
-def _derivation(call: Call, example: Call) -> list[str | None]:
-    """Source for the args and kwargs of a call that the harness made from the example."""
-    sources = []
+def _derivation(call: Call, calls: list[Call]) -> list[str | None]:
+    """Source for the args and kwargs of a call that the harness made from its method's example."""
+    index, example = next((i, c) for i, c in enumerate(calls) if c.method == call.method)
+    owner, sources = f"then[{index - 1}]." if index else "", []
     for root, tree, original in (
         ("args", call.args, example.args),
         ("kwargs", dict(call.kwargs), dict(example.kwargs)),
@@ -160,7 +162,7 @@ def _derivation(call: Call, example: Call) -> list[str | None]:
         leaves, structure = pytree.tree_flatten_with_path(original)
         parts = []
         for (path, was), leaf in zip(leaves, pytree.tree_leaves(tree), strict=True):
-            text = root + pytree.keystr(path)
+            text = owner + root + pytree.keystr(path)
             resized = isinstance(leaf, torch.Tensor) and leaf.shape != was.shape
             parts.append(Spelled(f"_resize({text}, {list(leaf.shape)})" if resized else text))
         sources.append(try_spell(pytree.tree_unflatten(parts, structure)))

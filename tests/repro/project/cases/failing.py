@@ -75,6 +75,25 @@ def writes_its_input() -> Case:
     return Case(TwoFaced(), (torch.randn(3),), then=[Call((torch.randn(3),), method="bump")])
 
 
+class Decoder(torch.nn.Module):
+    def forward(self, x):
+        return x * 2
+
+    def decode(self, tokens):
+        beyond_five = torch.arange(tokens.shape[0]) >= 5
+        return tokens + beyond_five * int(torch.compiler.is_compiling())
+
+
+@case(flows=["portable"])
+def other_method_is_wrong_when_long() -> Case:
+    return Case(
+        Decoder(),
+        (torch.randn(3),),
+        then=[Call((torch.randn(4),), method="decode")],
+        method_dynamic_shapes={"decode": {"tokens": {0: torch.export.Dim("n", max=9)}}},
+    )
+
+
 @case(flows=["compile"])
 def differs_when_compiled() -> Case:
     return Case(Apply(lambda x: x + int(torch.compiler.is_compiling())), (torch.randn(3),))
