@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar, overload
 
-__all__ = ["Call", "Case", "Tolerance", "case"]
+__all__ = ["Call", "Case", "PteCase", "Tolerance", "case"]
 
-_Builder = TypeVar("_Builder", bound=Callable[..., "Case"])
+_Builder = TypeVar("_Builder", bound=Callable[..., "Case | PteCase"])
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,23 @@ class Case:
         return [Call(self.args, self.kwargs), *further]
 
 
+@dataclass(frozen=True)
+class PteCase:
+    """A program that was made elsewhere, for the flow `pte`. Paths start at the case's file."""
+
+    file: str | os.PathLike[str]
+    # In order. Without any, each method is called on seeded inputs.
+    calls: Sequence[tuple[Any, ...] | Call] = ()
+    _: KW_ONLY
+    # What each call should give. Without them, an older runtime is the reference.
+    outputs: Sequence[Any] | None = None
+    # Its `.ptd` files. Without any, those beside it are used if it needs them.
+    data: Sequence[str | os.PathLike[str]] = ()
+    tolerance: Tolerance | None = None
+
+
 # Module name -> (builder, options) for each use of `case` written in that module.
-_declared: dict[str, list[tuple[Callable[..., Case], dict[str, Any]]]] = {}
+_declared: dict[str, list[tuple[Callable[..., Any], dict[str, Any]]]] = {}
 
 
 @overload

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 from harness.analysis.old_files import parse_flow
 from harness.records import Outcome
@@ -21,5 +22,8 @@ def command_for(name: str, outcome: Outcome, *options: str) -> str:
             selection += ["-k", word[0]]
     if outcome.metrics.latency_ms is not None:
         options += ("--measure",)
-    file = shlex.quote(f"./{path}" if path.startswith("-") else path)
-    return f"harness {name} {file} {shlex.join([*selection, *options])}"
+    paths = [path]
+    if path.endswith(".pte"):
+        paths += [str(Path(path).parent / data) for data in outcome.info.files]
+    files = [f"./{file}" if file.startswith("-") else file for file in paths]
+    return f"harness {name} {shlex.join([*files, *selection, *options])}"

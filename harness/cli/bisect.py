@@ -160,6 +160,7 @@ def _bisect(
     sources: dict[str, Source],
 ) -> Answer:
     with closing(engine):
+        engine.compare_among([span.pins[0], span.pins[-1]])
         seen = Observations(engine, yardstick=span.pins[-1])
         finder = CommitFinder(seen, sources, thresholds, _say) if sources else None
         answer = Bisector(seen, span, thresholds, _say, finder).bisect(scan, swap)

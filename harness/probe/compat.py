@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
+import inspect
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -35,6 +39,31 @@ def run_on_one_thread() -> None:
     binding = importlib.import_module("executorch.extension.pybindings.portable_lib")
     if hasattr(binding, "_unsafe_reset_threadpool"):
         binding._unsafe_reset_threadpool(1)
+
+
+def why_no_data_files(count: int) -> str | None:
+    if executorch_before(1, 0):
+        return "the Python runtime takes no .ptd file before executorch 1.0"
+    if count > 1 and executorch_before(1, 1):
+        return "several .ptd files cannot be merged for the Python runtime before executorch 1.1"
+    return None
+
+
+def load_methods(file: Path, names: Iterable[str], data: Path | None) -> dict[str, Any]:
+    """Name -> a function from flat inputs to flat outputs. `data` is a `.ptd` file."""
+    from executorch.extension.pybindings import portable_lib
+    from executorch.runtime import Runtime
+
+    if data and "data_path" not in inspect.signature(Runtime.load_program).parameters:
+        module = portable_lib._load_for_executorch(str(file), str(data))
+        return {name: functools.partial(module.run_method, name) for name in names}
+    # From the file: some faults, such as a use after free, do not show from a buffer.
+    program = Runtime.get().load_program(file, **{"data_path": data} if data else {})
+
+    def execute(method: Any, inputs: list[Any], _alive: Any = program) -> Any:
+        return method.execute(inputs)
+
+    return {name: functools.partial(execute, program.load_method(name)) for name in names}
 
 
 def without_dynamo() -> contextlib.AbstractContextManager[Any]:

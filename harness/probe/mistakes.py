@@ -17,8 +17,7 @@ def check_case(case: Case) -> None:
                 f"the inputs of call {number} are a {type(call.args).__name__}: "
                 "write a tuple, as in (x,)"
             )
-    if not isinstance(case.tolerance, Tolerance | None):
-        raise CaseError(f"the tolerance is {case.tolerance!r}: write Tolerance(atol=..., rtol=...)")
+    check_tolerance(case.tolerance)
     if not isinstance(case.min_sqnr, int | float | None):
         raise CaseError(f"min_sqnr is {case.min_sqnr!r}: write a number of decibels")
     if case.check is not None and not callable(case.check):
@@ -37,6 +36,11 @@ def check_case(case: Case) -> None:
             pass
     except TypeError as error:
         raise CaseError(f"export_context is not a function like torch.no_grad: {error}") from None
+
+
+def check_tolerance(tolerance: object) -> None:
+    if not isinstance(tolerance, Tolerance | None):
+        raise CaseError(f"the tolerance is {tolerance!r}: write Tolerance(atol=..., rtol=...)")
 
 
 def check_options(case: Case, flow: type) -> None:

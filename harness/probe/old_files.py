@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
@@ -13,6 +12,7 @@ from torch.utils import _pytree as pytree
 from harness import Call, Case, Tolerance
 from harness.probe import values
 from harness.probe.comparison import Judge
+from harness.probe.comparison.recorded import Playback
 from harness.probe.runtime import LoadedProgram, MethodLayout
 
 _FORMAT = 1
@@ -27,7 +27,9 @@ def keep(file: Path, signatures: dict[str, MethodLayout], judge: Judge, destinat
         outputs = program.execute(
             call.method, signatures[call.method].flat_inputs(values.copy_call(call))
         )
-        recorded.append({"method": call.method, "inputs": inputs, "outputs": _detached(outputs)})
+        recorded.append(
+            {"method": call.method, "inputs": inputs, "outputs": values.cloned(outputs)}
+        )
     # A later runtime may be as far from eager as any sound one, and on the other side.
     allowed, quantized = judge.widest_allowance() + (judge.max_error or 0.0), judge.quantized
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -39,10 +41,6 @@ def keep(file: Path, signatures: dict[str, MethodLayout], judge: Judge, destinat
         {"format": _FORMAT, "calls": recorded, "atol": allowed, "quantized": quantized}, partial
     )
     partial.replace(destination.with_suffix(".calls"))
-
-
-def _detached(outputs: list[Any]) -> list[Any]:
-    return [o.clone() if isinstance(o, torch.Tensor) else o for o in outputs]
 
 
 def as_case(file: Path) -> Case:
@@ -57,22 +55,9 @@ def as_case(file: Path) -> Case:
         for c in kept["calls"]
     }
     return Case(
-        _Playback([call["outputs"] for call in kept["calls"]], list(signatures)),
+        Playback([call["outputs"] for call in kept["calls"]], signatures),
         first.args,
         then=rest,
         tolerance=Tolerance(atol=kept["atol"]),
         options={"file": file, "signatures": signatures, "quantized": kept["quantized"]},
     )
-
-
-class _Playback(torch.nn.Module):  # type: ignore[misc]
-    """Stands in for eager: gives the recorded results, in order."""
-
-    def __init__(self, results: list[list[Any]], methods: list[str]) -> None:
-        super().__init__()
-        self.results = results
-        for method in methods:
-            setattr(self, method, self.play)
-
-    def play(self, *_inputs: Any) -> list[Any]:
-        return self.results.pop(0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from torch.utils import _pytree as pytree
 
 from harness import Call
-from harness.probe import values
+from harness.probe import compat, values
 from harness.probe.failures import CaseError, Mismatch
 
 
@@ -60,15 +60,11 @@ def check_constants(file: Path, constants: Mapping[str, Any]) -> None:
 
 class LoadedProgram:
     def __init__(self, file: Path, signatures: dict[str, MethodLayout]) -> None:
-        from executorch.runtime import Runtime
-
         self._signatures = signatures
-        # From the file: some faults, such as a use after free, do not show from a buffer.
-        self._program = Runtime.get().load_program(file)
-        self._methods = {name: self._program.load_method(name) for name in signatures}
+        self._methods = compat.load_methods(file, signatures, None)
 
     def execute(self, method: str, inputs: list[Any]) -> list[Any]:
-        return list(self._methods[method].execute(inputs))
+        return list(self._methods[method](inputs))
 
     def __call__(self, call: Call) -> tuple[Any, list[Any]]:
         """The result, and the flat inputs as the call left them."""

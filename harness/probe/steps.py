@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness import Case
+from harness import Case, PteCase
 from harness.probe import channel, failures, loading, mistakes, overlay, reads
 from harness.probe.scripts import running
 
@@ -116,6 +116,32 @@ def script(action: str, layer: str | None, **arguments: Any) -> Any:
     return _builders.update(getattr(replay, action)(**arguments) or {})
 
 
+def pte(
+    path: str, case: str, layer: str | None, env: list[tuple[str, str]], data: list[str], **job: Any
+) -> Any:
+    """Run a program that was made elsewhere: the file at `path`, or the one that a case names."""
+    _prepare(layer, env)
+    from harness.probe import values
+    from harness.probe.shipped.running import run
+
+    reads.watch()
+    reads.ignore(*(Path(file).parent for file in (job["record_as"], job["save_as"]) if file))
+    if path.endswith(".pte"):
+        return run(PteCase(path, data=data), Path(), **job)
+    load(path, layer, env)
+    channel.enter("build")
+    values.seed()
+    if not isinstance(built := _builder(case)(), PteCase):
+        raise failures.CaseError(f"the flow pte takes a PteCase, not a {type(built).__name__}")
+    return run(built, Path(path).parent, **job)
+
+
+def _builder(case: str) -> Callable[[], Any]:
+    if case not in _builders:
+        raise failures.CaseError(f"importing the file did not declare {case}")
+    return _builders[case]
+
+
 def _prepare(layer: str | None, env: list[tuple[str, str]]) -> None:
     loading.add_layer(layer)
     from harness.probe import values
@@ -130,9 +156,7 @@ def build(case: str, transplant: list[str] | None) -> None:
     from harness.probe.trial import Trial
 
     global _trial
-    if case not in _builders:
-        raise failures.CaseError(f"importing the file did not declare {case}")
-    builder = _builders[case]
+    builder = _builder(case)
     if transplant:
         carry, folder = save if transplant[0] == "save" else take, transplant[1]
         reads.ignore(folder)
@@ -190,6 +214,7 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "check": check,
     "load": load,
     "script": script,
+    "pte": pte,
     "build": build,
     "export": export,
     "flow": run_flow,

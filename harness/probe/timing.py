@@ -20,9 +20,13 @@ _WARM_UP_ROUNDS = 2
 _make_calls: Callable[[], None]
 
 
-def save(file: Path, calls: list[tuple[str, list[Any]]], destination: Path) -> None:
+def save(
+    file: Path, calls: list[tuple[str, list[Any]]], destination: Path, data: Path | None = None
+) -> None:
     """Keep the program with its methods' flat inputs, and the kernel libraries that it needs."""
     shutil.copyfile(file, destination)
+    if data:
+        shutil.copyfile(data, destination.with_suffix(".ptd"))
     libraries = sorted(torch.ops.loaded_libraries)
     torch.save({"calls": calls, "libraries": libraries}, destination.with_suffix(".inputs"))
 
@@ -36,21 +40,19 @@ def load(program: str) -> dict[str, float]:
     """Load it and warm it up. Gives the time to load, and the runtime's peak memory."""
     global _make_calls
     import_runtime()
-    from executorch.runtime import Runtime
-
-    saved = torch.load(Path(program).with_suffix(".inputs"), weights_only=True)
+    file, data = Path(program), Path(program).with_suffix(".ptd")
+    saved = torch.load(file.with_suffix(".inputs"), weights_only=True)
     for library in saved["libraries"]:
         torch.ops.load_library(library)
     compat.run_on_one_thread()
-    peak_since = _watch_memory(program)
+    peak_since = _watch_memory(file)
     started = time.process_time()
-    loaded = Runtime.get().load_program(Path(program))
-    methods = {name: loaded.load_method(name) for name, _ in saved["calls"]}
+    methods = compat.load_methods(file, dict(saved["calls"]), data if data.exists() else None)
     seconds = time.process_time() - started
 
-    def make_calls(_alive: object = loaded) -> None:
+    def make_calls() -> None:
         for name, inputs in saved["calls"]:
-            methods[name].execute(inputs)
+            methods[name](inputs)
 
     _make_calls = make_calls
     for _ in range(_WARM_UP_ROUNDS):
@@ -67,7 +69,7 @@ def time_calls(seconds: float) -> float:
     return spent / rounds * 1000
 
 
-def _watch_memory(program: str) -> Callable[[], int]:
+def _watch_memory(program: Path) -> Callable[[], int]:
     """Gives a function for how far the peak has risen since, in bytes."""
     if sys.platform == "darwin":
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -76,7 +78,7 @@ def _watch_memory(program: str) -> Callable[[], int]:
     before = _status("RssAnon")
 
     def growth() -> int:
-        mappings = rf"{re.escape(program)}\n(?:.*\n)*?Rss: *(\d+)"
+        mappings = rf"{re.escape(program.stem)}\.pt[ed]\n(?:.*\n)*?Rss: *(\d+)"
         own = 1024 * sum(map(int, re.findall(mappings, Path("/proc/self/smaps").read_text())))
         # The libraries' code is paged in as it runs, and is not the program's.
         libraries = _status("RssFile") - own

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from harness import Call, Case
+from harness import Call, Case, PteCase
 from harness.probe import channel, compat, graphs, mistakes, sizes, values
 from harness.probe.comparison import Eager, Judge
 from harness.probe.comparison.eager import invoke
@@ -147,6 +147,8 @@ def _admits(exported: torch.nn.Module, call: Call) -> bool:
 def _build(builder: Callable[[], Case]) -> Case:
     values.seed()
     case = builder()
+    if isinstance(case, PteCase):
+        raise CaseError('a PteCase has nothing to export: write @case(flows=["pte"])')
     if not isinstance(case, Case):
         raise CaseError(f"the case's function returned {type(case).__name__}, not a Case")
     if not isinstance(case.model, torch.nn.Module):

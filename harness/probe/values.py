@@ -40,6 +40,11 @@ def copy_call(call: Call) -> Call:
     return _deep_copy(call, tensors_in(inputs_of(call)))
 
 
+def cloned(outputs: Iterable[Any]) -> list[Any]:
+    """A runtime's outputs may be views of memory that its next call overwrites."""
+    return [leaf.clone() if isinstance(leaf, torch.Tensor) else leaf for leaf in outputs]
+
+
 def copy_model(model: torch.nn.Module) -> torch.nn.Module:
     return _deep_copy(model, tensors_in([vars(module) for module in model.modules()]))
 

@@ -16,7 +16,7 @@ from harness.project import Project, case_file
 from harness.records import Outcome, Stack, Status
 from harness.repro.sameness import agree
 from harness.repro.workspace import Workspace
-from harness.runner.collect.flows import DEFAULT_FLOWS, SCRIPT
+from harness.runner.collect.flows import DEFAULT_FLOWS, PTE, SCRIPT
 from harness.runner.collect.selection import SUFFIXES, Selection
 from harness.runner.engine import Engine
 from harness.stacks import Pin, Stacks
@@ -65,7 +65,10 @@ def failing_cell(project: Project, history: History, request: Request) -> Iterat
     with engine.keeping(pin), tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
         known = {outcome.cell for outcome in stored if outcome.stack.name == pin.name}
         cells = engine.cells(pin)
-        run = engine.run(pin, _wanted(cells, request, known), rerun=True)
+        wanted = _wanted(cells, request, known)
+        if {flow for _, flow in wanted} == {PTE.name}:
+            raise UsageError("a .pte is its own reproduction: attach it, with the failure's text")
+        run = engine.run(pin, wanted, rerun=True)
         if run.broken:
             raise IncompleteError(f"{pin.name} cannot be imported: {run.broken.message}")
         outcome = _the_failure([result.outcome for result in run.results.values()])

@@ -21,6 +21,7 @@ from harness.runner.collect.selection import Selection
 from harness.runner.execution.batch import Batch, Order
 from harness.runner.execution.live_stack import LiveStack, SharedProbe, default_workers
 from harness.runner.execution.progress import Progress, showing
+from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.saved_programs import SavedPrograms
 from harness.runner.results import CutShort, Result, StackResult, differ
 from harness.runner.variations import Variations
@@ -63,10 +64,17 @@ class Engine:
         self._timeout = timeout
         self._show_progress = show_progress
         self._saved = SavedPrograms(everything=measure)
+        self._recordings = Recordings(
+            self.stacks, lambda pin, cell: self._run_unseen(pin, _order([cell], is_experiment=True))
+        )
         self._ahead: Batch | None = None
         self._kept: dict[Pin, LiveStack] = {}
         # A carrier's name and a package -> the probe that the stacks at its commits share.
         self._shared: dict[tuple[str, str], SharedProbe] = {}
+
+    def compare_among(self, pins: Sequence[Pin], baseline: Pin | None = None) -> None:
+        """A shipped file's results are then held to the baseline's, or else to the oldest one's."""
+        self._recordings.pins, self._recordings.baseline = pins, baseline
 
     def cells(self, pin: Pin) -> list[Cell]:
         with self.batch(pin, Order()) as batch:
@@ -150,6 +158,7 @@ class Engine:
         options: dict[str, Any] = {"workers": self._workers, "timeout": self._timeout}
         other = Engine(project, history, selection, show_progress=self._show_progress, **options)
         other.stacks, other._saved = self.stacks, SavedPrograms(self._saved.everything)
+        other.compare_among(self._recordings.pins, self._recordings.baseline)
         return other
 
     @contextmanager
@@ -185,7 +194,7 @@ class Engine:
         if self._ahead and self._ahead.live.pin == pin:
             batch, self._ahead = self._ahead, None
             if batch.order != order:
-                batch = Batch(self.catalog, self.history, batch.live, order, self._saved)
+                batch = self._new_batch(pin, order, batch.live)
         else:
             batch = self._new_batch(pin, order)
         try:
@@ -213,8 +222,9 @@ class Engine:
         shared = self._shared.get((at.base, at.package)) if at else None
         return LiveStack(self.project, self.stacks, pin, self._timeout, shared)
 
-    def _new_batch(self, pin: Pin, order: Order) -> Batch:
-        return Batch(self.catalog, self.history, self._live(pin), order, self._saved)
+    def _new_batch(self, pin: Pin, order: Order, live: LiveStack | None = None) -> Batch:
+        live = live or self._live(pin)
+        return Batch(self.catalog, self.history, live, order, self._saved, self._recordings)
 
     def _get_ready(self, following: Iterable[tuple[Pin, Order]], current: Batch) -> None:
         contents = current.live.stack.content_key

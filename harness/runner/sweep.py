@@ -30,6 +30,7 @@ def start_summary(
     sharded = engine.catalog.selection.shard != (1, 1)
     named = engine.stacks.one(baseline, "--baseline") if baseline else None
     untested = {pin.name: files for pin in pins if (files := engine.stacks.untested(pin, named))}
+    engine.compare_among(pins, named)
     if named:
         # The baseline's own split into shards may be another.
         cells = {cell for pin in pins for cell in engine.cells(pin)} if sharded else None

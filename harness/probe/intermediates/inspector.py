@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import faulthandler
-import multiprocessing
-import os
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +14,7 @@ from harness import Call
 from harness.probe import channel, values
 from harness.probe.comparison import Difference, Eager, Judge
 from harness.probe.comparison.judge import FAILED_CHECK
+from harness.probe.forking import NoResult, in_fork
 from harness.probe.intermediates import blind_spots, taps
 
 # More values than this are not tapped at once.
@@ -40,10 +37,6 @@ def look_inside(judge: Judge, programs: dict[str, Any], build: Build) -> None:
         call = judge.differences[0].call
         if found := inspectors.get(judge.eager.calls[call].method):
             channel.tell(diverges_at=found.first_divergence(call))
-
-
-class CannotTap(Exception):
-    """The program with taps does not get as far as a result."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +64,7 @@ class Inspector:
         hidden = f"the outputs hardly depend on {taps.operator_behind(nodes[0])} `{nodes[0].name}`"
         try:
             judge.differences += self.differences(nodes, len(judge.eager.calls) - 1)
-        except CannotTap as error:
+        except NoResult as error:
             judge.unseen = f"{hidden}, and a program that returns it {error}"
         else:
             channel.note(f"{hidden}, so intermediate values were compared too ({len(nodes)})")
@@ -81,22 +74,7 @@ class Inspector:
 
         It is found in a fork, since the program with taps may crash where the user's own does not.
         """
-        context = multiprocessing.get_context("fork")
-        reader, writer = context.Pipe(duplex=False)
-        fork = context.Process(target=self._report, args=(nodes, last_call, writer))
-        fork.start()
-        writer.close()
-        try:
-            found = reader.recv() if reader.poll(_MOST_SECONDS) else "takes too long"
-        except EOFError:
-            found = "crashes"
-        finally:
-            fork.kill()
-            fork.join()
-            reader.close()
-        if isinstance(found, str):
-            raise CannotTap(found)
-        return list(found)
+        return in_fork(lambda: self._judge_taps(nodes, last_call), _MOST_SECONDS)
 
     def first_divergence(self, call: int) -> str:
         """The first operator whose result is wrong by that call. Empty if it cannot be told."""
@@ -108,7 +86,7 @@ class Inspector:
         with contextlib.suppress(Exception):
             nodes = taps.tappable(self.program)
             if sum(map(taps.elements, nodes)) <= _MOST_ELEMENTS:
-                with contextlib.suppress(CannotTap):
+                with contextlib.suppress(NoResult):
                     first = self._first_wrong(nodes, call)
             first = first or self._bisect(nodes, call)
         return taps.operator_behind(first) if first else ""
@@ -140,17 +118,6 @@ class Inspector:
         # A later call may only repeat what an earlier one left in the state.
         wrong = {d.output for d in found if d.call == found[0].call}
         return next((node for node in nodes if f"<{node.name}>" in wrong), None)
-
-    def _report(self, nodes: Sequence[Node], last_call: int, writer: Any) -> None:
-        # The cell's log is about the user's own program.
-        faulthandler.disable()
-        for stream in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        try:
-            # A connection's own pickler would share tensors with a process that is about to end.
-            writer.send_bytes(pickle.dumps(self._judge_taps(nodes, last_call)))
-        except Exception as error:
-            writer.send(f"raises {type(error).__name__}")
 
     def _judge_taps(self, nodes: Sequence[Node], last_call: int) -> list[Difference]:
         names = [f"<{node.name}>" for node in nodes]

@@ -142,7 +142,7 @@ class Worker:
 
     def _steps(self, task: Task, folder: str) -> list[Step]:
         given: dict[str, Any] = {"layer": task.layer}
-        if task.load.name == "load":
+        if task.load.name != "script":
             given["env"] = [(name, os.environ[name]) for name in task.env if name in os.environ]
         steps = [Step(task.load.name, task.load.arguments | given)]
         if task.flow is None:

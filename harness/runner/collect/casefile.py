@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -24,6 +25,7 @@ from harness.runner.collect.imports import Code, code_behind
 _INLINE_METADATA = re.compile(r"^# /// script[ \t]*\n((?:#.*\n)+?)# ///[ \t]*$", re.MULTILINE)
 _AFTER_NAME = re.compile(r"[^\w.-]")
 _TEST = re.compile(r"\bdef test\w*\(|^class Test")
+PROGRAMS = (".pt2", ".pte")
 _CODE = (".py", ".so", ".dylib")
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=300)]
 
@@ -65,15 +67,17 @@ class Declaration(_SharedOptions, frozen=True, kw_only=True, omit_defaults=True)
 class CaseFile:
     """A file of cases, a plain script or a saved program, in the project at `root`."""
 
-    def __init__(self, path: Path, root: Path) -> None:
+    def __init__(self, path: Path, root: Path, data: Sequence[Path] = ()) -> None:
         self.path = path
         self.root = root
-        written = "" if path.suffix == ".pt2" else source.read(path)
+        # The `.ptd` files that were named with a `.pte`.
+        self.data = data
+        written = "" if path.suffix in PROGRAMS else source.read(path)
         self.text, self.remark, self.tree = pasted.extract(written, path)
         self._spellings = _spellings_of_case(self.tree)
         self.kind: Literal["cases", "script", "program"] = (
             "program"
-            if path.suffix == ".pt2"
+            if path.suffix in PROGRAMS
             else "cases"
             if self._spellings is not None
             else "script"
@@ -175,7 +179,8 @@ class CaseFile:
     def declarations(self) -> list[Declaration]:
         """As far as the decorators' literal arguments tell."""
         if self.kind == "program":
-            return [Declaration(name=self.path.stem)]
+            flows = ("pte",) if self.path.suffix == ".pte" else ()
+            return [Declaration(name=self.path.stem, flows=flows)]
         return [
             self.declaration({"name": name, **_literal_options(decorator), "function": name})
             for name, decorator in self._decorators

@@ -10,7 +10,7 @@ from harness.project import Project
 from harness.runner.collect import shards
 from harness.runner.collect.casefile import CaseFile, Declaration
 from harness.runner.collect.cell import CellPlan
-from harness.runner.collect.flows import SCRIPT, FlowFinder, FlowInfo
+from harness.runner.collect.flows import PTE, SCRIPT, FlowFinder, FlowInfo
 from harness.runner.collect.listing import Listing, own_run
 from harness.runner.collect.selection import Selection
 
@@ -32,7 +32,7 @@ class Catalog:
         cells: list[CellPlan] = []
         seen: set[tuple[str, str]] = set()
         owners: dict[str, Path] = {}
-        replays = set(self.selection.flows) - {SCRIPT.name}
+        replays = set(self.selection.flows) - {SCRIPT.name, PTE.name}
         for file in self.files:
             listing = own_run(file) if file.kind == "script" and not replays else listing_of(file)
             for cell in self._cells_in(file, listing):
@@ -69,8 +69,10 @@ class Catalog:
         else:
             # A script's own verdict is always worth having.
             return [SCRIPT]
+        # Only a case that names it has a file for `pte`.
+        unsuited = {SCRIPT.name, PTE.name} - ({PTE.name} & {*declaration.flows, *file.header.flows})
         try:
-            flows = [self._finder.find(name, [file.path]) for name in chosen if name != SCRIPT.name]
+            flows = [self._finder.find(n, [file.path]) for n in chosen if n not in unsuited]
         except UsageError as error:
             raise UsageError(f"{file.path}: case {declaration.name}: {error}") from None
         return [flow for flow in flows if self.selection.runs_on in (None, flow.runs_on)]

@@ -22,7 +22,7 @@ from harness.redaction import redact
 from harness.runner.client.messages import Step, Transcript
 from harness.runner.collect import source
 from harness.runner.collect.casefile import CaseFile, Declaration
-from harness.runner.collect.flows import FlowInfo
+from harness.runner.collect.flows import PTE, FlowInfo
 from harness.stacks import Layer
 
 _LONGEST_SOURCE_KEPT = 40_000
@@ -63,6 +63,9 @@ class CellPlan:
         path = str(self.old_file or self.file.path)
         if self.old_file:
             return Step("script", {"action": "old_file", "path": path, "case": self.case})
+        if self.flow == PTE:
+            data = list(map(str, self.file.data))
+            return Step("pte", {"path": path, "case": self.case, "data": data})
         if self.file.kind == "cases":
             return Step("load", {"path": path})
         if self.file.kind == "program":

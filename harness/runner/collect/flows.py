@@ -25,7 +25,7 @@ class FlowInfo:
     """What the host knows of a flow, from its source."""
 
     name: str
-    # None for a script's own run.
+    # None where the harness makes no program: for a script's own run, and for a `.pte`.
     ref: FlowRef | None = None
     requires: tuple[str, ...] = ()
     runs_on: str | None = None
@@ -45,6 +45,7 @@ class FlowInfo:
 
 
 SCRIPT = FlowInfo("script")
+PTE = FlowInfo("pte")
 
 
 class FlowFinder:
@@ -59,8 +60,8 @@ class FlowFinder:
         self._described: dict[type, FlowInfo] = {}
 
     def find(self, name: str, case_files: Iterable[Path] = ()) -> FlowInfo:
-        if name == SCRIPT.name:
-            return SCRIPT
+        if name in (SCRIPT.name, PTE.name):
+            return FlowInfo(name)
         own: _ByName = {}
         for folder in {file.parent for file in case_files}:
             own |= self._near(folder, ImportedElsewhere) | self._near(folder, self._base)

@@ -10,12 +10,12 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.project import Project, case_file
 from harness.runner.collect import keywords, pasted
-from harness.runner.collect.casefile import CaseFile
+from harness.runner.collect.casefile import PROGRAMS, CaseFile
 from harness.runner.collect.flows import DEFAULT_FLOWS
 
 # Files with a case that has this tag run only when they are asked for.
 EXTENDED = "extended"
-SUFFIXES = (*pasted.SUFFIXES, ".pt2")
+SUFFIXES = (*pasted.SUFFIXES, *PROGRAMS, ".ptd")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ class Selection:
         """The files, and whether the selection has every case of the project."""
         is_whole = not (self.paths or self.keyword or self.tags or self.names)
         found: dict[Path, CaseFile] = {}
+        data = [given.resolve() for given in self.paths if given.suffix == ".ptd"]
+        if data and [given.suffix for given in self.paths].count(".pte") != 1:
+            raise UsageError(f"{data[0].name} holds only weights; name one .pte file with it")
         for given in self.paths or (project.cases,):
             # The commands that the harness prints name built-in cases as `cases/...`.
             is_case = given.parts[:1] == ("cases",) and len(given.parts) > 1
@@ -59,8 +62,8 @@ class Selection:
                 raise UsageError(f"there is no file or folder {given}")
             elif path.suffix not in SUFFIXES:
                 raise UsageError(f"{given} is none of these kinds of file: {' '.join(SUFFIXES)}")
-            else:
-                found.setdefault(path, CaseFile(path, project.root))
+            elif path not in data:
+                found.setdefault(path, CaseFile(path, project.root, data))
         return list(found.values()), is_whole
 
     def flows_for(self, named: Iterable[str]) -> list[str]:

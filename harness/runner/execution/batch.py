@@ -16,12 +16,13 @@ from harness.runner.client.messages import Fault, Step, Task, Transcript
 from harness.runner.collect import catalog
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.cell import CellPlan
-from harness.runner.collect.flows import FlowInfo
+from harness.runner.collect.flows import PTE, FlowInfo
 from harness.runner.collect.listing import Lister
 from harness.runner.execution.live_stack import LiveStack, NotInstalled
 from harness.runner.execution.old_files import OldFiles
 from harness.runner.execution.outcomes import outcome_of
 from harness.runner.execution.planning import with_requirements
+from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.reuse import StoredOutcomes, is_built_first, reuse_key
 from harness.runner.execution.saved_programs import SavedPrograms
 from harness.runner.results import Result, StackResult, differ
@@ -56,10 +57,12 @@ class Batch:
         live: LiveStack,
         order: Order,
         saved: SavedPrograms,
+        recordings: Recordings,
     ) -> None:
         self._cases = cases
         self._history = history
         self._saved = saved
+        self._recordings = recordings
         self.live = live
         self.order = order
         self.result = StackResult(live.stack)
@@ -182,8 +185,13 @@ class Batch:
         own_run = cell.flow.ref is None
         is_altered = self.order.held or self.order.transplant
         saves = self.order.saves_programs or (self._saved.wants(cell) and not is_altered)
+        save_as = str(self._saved.path(self.live.stack, cell.name)) if saves else None
+        load = cell.load
+        if cell.flow == PTE:
+            compared = self._recordings.arguments(self.live.pin, cell.name)
+            load = Step(load.name, load.arguments | compared | {"save_as": save_as})
         return self.live.task(
-            cell.load,
+            load,
             cell.layer,
             cell.declaration.timeout,
             # A cell that ran out of time gets no more of it for being confirmed.
@@ -193,7 +201,7 @@ class Batch:
             env=cell.declaration.env,
             fresh=self.order.fresh or own_run,
             transplant=self.order.transplant,
-            save_as=str(self._saved.path(self.live.stack, cell.name)) if saves else None,
+            save_as=save_as,
             keep_as=keep_as and str(keep_as),
             known_graphs=graphs if is_built_first(cell) else None,
         )
@@ -242,7 +250,8 @@ class Batch:
             )
 
     def _can_be_reused(self, cell: CellPlan) -> bool:
-        return not self.live.pin.external and cell.file.kind != "script"
+        # What a shipped file is compared with depends on the command's other stacks.
+        return not self.live.pin.external and cell.file.kind != "script" and cell.flow != PTE
 
     def _may_reuse(self, cell: CellPlan) -> bool:
         anew = self.order.rerun or self.order.fresh or self.order.is_experiment
@@ -252,6 +261,6 @@ class Batch:
         return status is Status.PASSED and self._old_files.to_keep(cell) is not None
 
     def _warm(self, flows: Iterable[FlowInfo]) -> list[FlowInfo] | None:
-        # A script's own run starts from a new interpreter.
+        # The others start from a new interpreter.
         recipes = [flow for flow in flows if flow.ref]
         return None if self.order.fresh or not recipes else [f for f in recipes if not f.requires]

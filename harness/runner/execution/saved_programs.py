@@ -8,6 +8,7 @@ from harness.analysis.rows import Cell
 from harness.digests import digest
 from harness.records import Stack
 from harness.runner.collect.cell import CellPlan
+from harness.runner.collect.flows import SCRIPT
 
 
 class SavedPrograms:
@@ -18,7 +19,7 @@ class SavedPrograms:
 
     def wants(self, cell: CellPlan) -> bool:
         asks = cell.declaration.measure or cell.declaration.budget.needs_measuring
-        return (self.everything or asks) and cell.flow.ref is not None and not cell.old_file
+        return (self.everything or asks) and cell.flow != SCRIPT and not cell.old_file
 
     def path(self, stack: Stack, cell: Cell) -> Path:
         return Path(self._folder.name, f"{digest(stack.key, cell)}.pte")

@@ -10,7 +10,7 @@ from harness.analysis import Thresholds, change, explain, fingerprint
 from harness.analysis.owners import BisectAnswers
 from harness.errors import ExitStatus
 from harness.records import Status
-from harness.runner.collect.flows import SCRIPT
+from harness.runner.collect.flows import PTE, SCRIPT
 from harness.runner.collect.listing import RECIPE_TAG
 from harness.runner.output.acceptance import Standing
 from harness.runner.output.summary import Summary
@@ -152,7 +152,7 @@ def _remarks(rows: Sequence[Standing], thresholds: Thresholds) -> Iterator[Text]
             remarks[f"{stack}: reused from {twin}, which has equal contents"].append(row)
         if RECIPE_TAG in outcome.info.tags:
             remarks["With the harness's recipe, on the script's model and inputs"].append(row)
-        for note in outcome.notes if outcome.flow == SCRIPT.name else ():
+        for note in outcome.notes if outcome.flow in (SCRIPT.name, PTE.name) else ():
             remarks[f"{stack}: {note}"].append(row)
         for regression in row.regressions:
             remarks[f"{stack}: {regression}"].append(row)
