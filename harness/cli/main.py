@@ -1,5 +1,6 @@
 """The `harness` command. It imports nothing slow until Ctrl-C is taken care of."""
 
+import gc
 import importlib
 import keyword
 import os
@@ -59,7 +60,11 @@ def main() -> None:
     from harness.cli.handling import errors_as_messages
 
     with errors_as_messages():
+        # Imports leave no garbage, and looking for it takes a quarter of their time.
+        gc.disable()
         application = _application(sys.argv[1] if len(sys.argv) > 1 else None)
+        gc.freeze()
+        gc.enable()
         try:
             signal.signal(signal.SIGINT, usual)
             application(prog_name="harness")

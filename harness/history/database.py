@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
 from harness.errors import HarnessError, IncompleteError, UsageError
-from harness.history.schema import REVISIONS
+from harness.history.schema import REVISIONS, metadata, version
 
 # Longer than another process needs to import a year.
 _LOCK_WAIT_SECONDS = 600
@@ -91,30 +91,34 @@ class Database:
     def _prepare(self) -> None:
         with self.reading() as connection:
             connection.execute(text(f"PRAGMA cache_size = -{_CACHE_KIB}"))
-            current = self._is_current(connection)
+            current = self._revision(connection) == REVISIONS[-1]
             if not current or self.path.stat().st_size <= _LARGEST_CHECKED:
                 finding = connection.execute(text("PRAGMA quick_check(1)")).scalar_one()
                 if finding != "ok":
                     raise self._corrupt(finding.splitlines()[-1])
         if not current:
             with self.writing() as connection:
-                if not self._is_current(connection):
-                    _migrate(connection)
+                # Another process may have got there first.
+                if (revision := self._revision(connection)) is None:
+                    _create(connection)
+                elif revision != REVISIONS[-1]:
+                    migrate(connection)
 
-    def _is_current(self, connection: Connection) -> bool:
+    def _revision(self, connection: Connection) -> str | None:
+        """None for an empty file."""
         tables = set(connection.scalars(text("SELECT name FROM sqlite_master")))
         # SQLite takes a file of one byte for an empty database.
         if not tables and self.path.stat().st_size != 1:
-            return False
-        if "alembic_version" not in tables:
+            return None
+        if version.name not in tables:
             raise self._corrupt("it holds something else")
-        revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        revision = connection.scalar(version.select())
         if revision not in REVISIONS:
             raise UsageError(
                 f"{self.path} is from a newer harness (schema {revision}; this one knows"
                 f" {REVISIONS[-1]}), and was left as it is; upgrade export-harness"
             )
-        return bool(revision == REVISIONS[-1])
+        return str(revision)
 
 
 def driver(connection: Connection) -> sqlite3.Connection:
@@ -124,9 +128,14 @@ def driver(connection: Connection) -> sqlite3.Connection:
     return raw
 
 
-def _migrate(connection: Connection) -> None:
+def _create(connection: Connection) -> None:
+    metadata.create_all(connection, checkfirst=False)
+    connection.execute(version.insert().values(version_num=REVISIONS[-1]))
+
+
+def migrate(connection: Connection, revision: str = REVISIONS[-1]) -> None:
     from alembic import command, config
 
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", "harness.history:migrations")
-    command.upgrade(settings, REVISIONS[-1])
+    command.upgrade(settings, revision)

@@ -13,10 +13,13 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-# Oldest first. Listed here so that opening a current database need not import Alembic.
+# Oldest first. Listed here so that only an older database needs Alembic, which is slow to import.
 REVISIONS = ("0001", "0002")
 
 metadata = MetaData()
+
+# Alembic's own.
+version = Table("alembic_version", metadata, Column("version_num", Text, primary_key=True))
 
 stacks = Table(
     "stacks",

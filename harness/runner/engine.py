@@ -24,6 +24,7 @@ from harness.runner.execution.progress import Progress, showing
 from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.saved_programs import SavedPrograms
 from harness.runner.results import CutShort, Result, StackResult, differ
+from harness.runner.spread.running import run_tasks
 from harness.runner.variations import Variations
 from harness.stacks import Pin, Stacks, Unresolvable
 
@@ -265,9 +266,6 @@ class Engine:
         """The one place where the engine runs cells."""
         if not jobs:
             return
-        # Imported late: a run with nothing new does without pytest.
-        from harness.runner.spread.dispatch import run_tasks
-
         batches = {batch for batch, _, _ in jobs}
         shown.expect(len(jobs), sum(r.cached for b in batches for r in b.result.results.values()))
 

@@ -14,6 +14,7 @@ from sqlalchemy import NullPool, create_engine
 
 from harness.errors import UsageError
 from harness.history import History, schema
+from harness.history.database import migrate
 from harness.records import Failure, Metrics
 from tests import factories as make
 
@@ -45,12 +46,23 @@ def python(code, *arguments):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def test_migrations_give_the_schema(history, path):
+def engine_of(path):
+    return create_engine("sqlite://", creator=lambda: sqlite3.connect(path), poolclass=NullPool)
+
+
+@pytest.mark.parametrize("revision", schema.REVISIONS)
+def test_each_revision_migrates_to_the_schema_of_a_new_database(history, path, revision):
     scripts = ScriptDirectory(Path(schema.__file__).with_name("migrations")).walk_revisions()
     assert tuple(script.revision for script in scripts)[::-1] == schema.REVISIONS
-    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(path), poolclass=NullPool)
-    with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+    older = path.with_name("older.db")
+    with engine_of(older).begin() as connection:
+        migrate(connection, revision)
+    History.open(older).close()
+    for file in (older, path):
+        with engine_of(file).connect() as connection:
+            context = MigrationContext.configure(connection)
+            assert context.get_current_revision() == schema.REVISIONS[-1]
+            assert compare_metadata(context, schema.metadata) == []
 
 
 def test_outcomes_are_found_by_stack_and_case_oldest_first(history):

@@ -148,4 +148,5 @@ _redacted = functools.lru_cache(redact)
 def probe_digest() -> str:
     """Each flow has a digest of its own, and `repro` takes no part in a verdict."""
     own = [file for file in PROBE.rglob("*.py") if file.parent.name not in ("flows", "repro")]
-    return digest([source.file_digest(f) for f in [PROBE.parent / "__init__.py", *sorted(own)]])
+    # By their bytes: parsing them all would add a quarter of a second to every run.
+    return digest([source.bytes_digest(f) for f in [PROBE.parent / "__init__.py", *sorted(own)]])

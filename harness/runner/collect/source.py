@@ -130,7 +130,11 @@ def file_digest(path: Path) -> str:
         return "missing"
     if path.suffix == ".py":
         return definitions_in(path).whole
-    return _digest_of_bytes(path, _version(path))
+    return bytes_digest(path)
+
+
+def bytes_digest(path: Path) -> str:
+    return _bytes_digest(path, _version(path))
 
 
 def _version(path: Path) -> tuple[int, ...]:
@@ -139,14 +143,14 @@ def _version(path: Path) -> tuple[int, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _definitions_in(path: Path, version: tuple[int, ...]) -> Definitions:
+def _definitions_in(path: Path, _version: tuple[int, ...]) -> Definitions:
     try:
         return Definitions(parse(path))
     except UsageError:
-        return Definitions(ast.parse(f"unparsed = {_digest_of_bytes(path, version)!r}"))
+        return Definitions(ast.parse(f"unparsed = {bytes_digest(path)!r}"))
 
 
 @functools.lru_cache(maxsize=4096)
-def _digest_of_bytes(path: Path, _version: tuple[int, ...]) -> str:
+def _bytes_digest(path: Path, _version: tuple[int, ...]) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

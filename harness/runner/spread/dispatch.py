@@ -18,7 +18,7 @@ _OWN_SESSION = [
     *("-c", "/dev/null", "--rootdir=/", "--noconftest", "--disable-plugin-autoload"),
     "--assert=plain",
     *(f"-pno:{name}" for name in ("terminal", "cacheprovider", "capture", "faulthandler")),
-    *("-pno:logging", "-pno:warnings"),
+    *("-pno:logging", "-pno:warnings", "-pxdist.plugin", "-pharness.runner.spread.items"),
 ]
 
 
@@ -77,26 +77,24 @@ def _take_transcript(report: pytest.TestReport) -> Transcript:
     return Transcript(fault=lost)
 
 
-def run_tasks(
+def run_under_xdist(
     tasks: Sequence[Task],
+    cases: Sequence[str],
     workers: int,
     listener: Callable[[int, Transcript], None],
     interrupt: Callable[[], None],
 ) -> None:
     """In a pytest session of its own, which the project's pytest settings do not reach."""
-    cases = [f"alone{i}" if task.fresh else task.case for i, task in enumerate(tasks)]
     waiting = {f"cells::{case}::{index}": index for index, case in enumerate(cases)}
     dispatch = Dispatch(
         {name: tasks[index] for name, index in waiting.items()},
         lambda report, transcript: listener(waiting.pop(report.nodeid), transcript),
         interrupt,
     )
-    workers = min(workers, len(set(cases)))
-    xdist = ["-pxdist.plugin", "-pharness.runner.spread.items", f"-n{workers}"]
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(sys.stderr):
         for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
             patch.delenv(variable, raising=False)
-        code = pytest.main([*_OWN_SESSION, *(xdist if workers > 1 else ())], plugins=[dispatch])
+        code = pytest.main([*_OWN_SESSION, f"-n{workers}"], plugins=[dispatch])
     if dispatch.error:
         raise dispatch.error
     if waiting:
