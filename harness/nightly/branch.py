@@ -3,7 +3,6 @@
 import base64
 import os
 import random
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.errors import IncompleteError, UsageError
+from harness.git import git
 from harness.nightly import layout
 
 _ATTEMPTS = 6
@@ -111,19 +111,9 @@ class DataBranch:
 
 
 def _git(folder: Path, *arguments: str, lines: Sequence[str] = ()) -> str:
-    result = subprocess.run(
-        ["git", *arguments],
-        cwd=folder,
-        env=_environment(),
-        input="".join(f"{line}\n" for line in lines),
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
-    if result.returncode:
-        raise IncompleteError(f"git {arguments[0]} failed: {result.stderr.strip()}")
-    return result.stdout.strip()
+    given = "".join(f"{line}\n" for line in lines)
+    output = git(folder, *arguments, variables=_environment(), given=given)
+    return output.decode(errors="replace").strip()
 
 
 def _environment() -> dict[str, str]:
@@ -133,10 +123,8 @@ def _environment() -> dict[str, str]:
         server = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
         credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         settings[f"http.{server}/.extraheader"] = f"Authorization: Basic {credentials}"
-    # A git hook sets these, and they would point every command at the project's repository.
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    environment = {name: value for name, value in os.environ.items() if name not in local}
-    first = int(environment.get("GIT_CONFIG_COUNT") or 0)
+    environment: dict[str, str] = {}
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     for number, (key, value) in enumerate(settings.items(), first):
         environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return environment | {"GIT_CONFIG_COUNT": str(first + len(settings))}

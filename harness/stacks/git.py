@@ -1,26 +1,16 @@
 """Reads a git repository: its commits, their files, and its working tree."""
 
 import hashlib
-import os
-import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import IncompleteError
-from harness.redaction import redact
+from harness.git import GitError, git
 
 FILE, LINK, SUBMODULE = "100644", "120000", "160000"
-# Set while a git hook runs. They would point every command at that hook's repository.
-_OF_A_HOOK = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX)")
 # Without the first two, a status or a read would write to the user's clone.
 _SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
-
-
-class GitError(IncompleteError):
-    """A git command failed."""
 
 
 class GitFile(NamedTuple):
@@ -121,21 +111,7 @@ class Repository:
         return self._git(*arguments, may_fail=may_fail).decode(errors="replace").removesuffix("\n")
 
     def _git(self, *arguments: str, given: str = "", may_fail: bool = False) -> bytes:
-        inherited = {k: v for k, v in os.environ.items() if not _OF_A_HOOK.fullmatch(k)}
-        try:
-            result = subprocess.run(
-                ["git", "-c", "core.fsmonitor=false", "-C", self.folder, *arguments],
-                env=inherited | _SETTINGS,
-                input=given.encode(),
-                capture_output=True,
-                check=False,
-            )
-        except FileNotFoundError as error:
-            raise IncompleteError("reading a source needs git, which is not on PATH") from error
-        if result.returncode and not may_fail:
-            reason = redact(result.stderr.decode(errors="replace")).strip()
-            raise GitError(f"git {arguments[0]} failed in {self.folder}: {reason}")
-        return result.stdout
+        return git(self.folder, *arguments, variables=_SETTINGS, given=given, may_fail=may_fail)
 
 
 def blob_id(content: bytes) -> str:

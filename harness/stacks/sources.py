@@ -13,9 +13,10 @@ from pathlib import Path
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.files import write_atomically
+from harness.git import GitError
 from harness.redaction import redact
 from harness.stacks.files import locked
-from harness.stacks.git import FILE, LINK, SUBMODULE, GitError, GitFile, Repository, blob_id
+from harness.stacks.git import FILE, LINK, SUBMODULE, GitFile, Repository, blob_id
 from harness.stacks.layouts import LAYOUTS, PYTHON_SUFFIXES, SourceLayout, is_native
 from harness.stacks.names import WORKTREE, AtCommit
 from harness.stacks.settings import StackConfig

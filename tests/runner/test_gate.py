@@ -63,7 +63,8 @@ def gate(tmp_path_factory):
         git(scratch, *command)
     scratch.write("team.py", "LAYERS = 4\nMODEL = lambda x: x if x.sum() else -x")
     status = git(scratch, "status", "--short")
-    ran = scratch.run("--against", "HEAD", "--measure", "-n", "1")
+    of_a_hook = {"GIT_DIR": "another.git", "GIT_INDEX_FILE": "another.index"}
+    ran = scratch.run("--against", "HEAD", "--measure", "-n", "1", **of_a_hook)
     assert git(scratch, "status", "--short") == status
     return scratch, ran
 

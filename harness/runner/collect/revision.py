@@ -1,7 +1,6 @@
 """The user's project as it was at a git revision, in a folder of its own."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.git import GitError, git
 from harness.project import Project
 from harness.runner.collect.selection import Selection
 
@@ -54,14 +54,7 @@ def _link_unversioned(top: Path, copy: Path, project: Project) -> None:
 
 
 def _git(folder: Path, *arguments: str, **variables: str) -> str:
-    done = subprocess.run(
-        ["git", *arguments],
-        cwd=folder,
-        env=os.environ | variables,
-        capture_output=True,
-        check=False,
-    )
-    if done.returncode:
-        cause = os.fsdecode(done.stderr).strip()
-        raise UsageError(f"--against: git {' '.join(arguments)} failed in {folder}: {cause}")
-    return os.fsdecode(done.stdout)
+    try:
+        return os.fsdecode(git(folder, *arguments, variables=variables))
+    except GitError as error:
+        raise UsageError(f"--against: {error}") from None
