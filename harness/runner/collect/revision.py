@@ -18,8 +18,12 @@ def at_revision(
     project: Project, selection: Selection, revision: str
 ) -> Iterator[tuple[Project, Selection | None]]:
     """The selection is None if none of its paths existed then. The repository is only read."""
-    top = Path(_git(project.root, "rev-parse", "--show-toplevel").strip()).resolve()
-    tree = _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}").strip()
+    try:
+        top = Path(_git(project.root, "rev-parse", "--show-toplevel").strip()).resolve()
+        asked = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+        tree = _git(top, *asked).strip()
+    except GitError as error:
+        raise UsageError(f"--against {revision}: {error}") from None
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         copy, index = Path(scratch, top.name).resolve(), str(Path(scratch, ".index"))
         _git(top, "read-tree", tree, GIT_INDEX_FILE=index)
@@ -54,7 +58,4 @@ def _link_unversioned(top: Path, copy: Path, project: Project) -> None:
 
 
 def _git(folder: Path, *arguments: str, **variables: str) -> str:
-    try:
-        return os.fsdecode(git(folder, *arguments, variables=variables))
-    except GitError as error:
-        raise UsageError(f"--against: {error}") from None
+    return os.fsdecode(git(folder, *arguments, variables=variables))
