@@ -1,0 +1,1 @@
+"""The operations of programs. Each rule knows its result's dtype, shape and bounds."""
