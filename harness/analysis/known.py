@@ -161,6 +161,20 @@ class KnownFailures:
                 return entry
         return None
 
+    def has_cause(self, outcome: Outcome, new_since: Stack | None = None) -> bool:
+        """Whether some case is accepted with this fingerprint, here and not yet on `new_since`."""
+        found = signature(outcome)
+        if found is None or found.scope:
+            return False
+        operators = {one.operator for one in map(signature, (outcome, unlocated(outcome))) if one}
+        return any(
+            entry.describes(found)
+            and (operators & entry.operators.keys() if found.operator else entry.cases)
+            and entry.applies_to(outcome)
+            and not (new_since and entry.applies_to(replace(outcome, stack=new_since)))
+            for entry in self.entries
+        )
+
     def fixed(self, outcome: Outcome) -> list[KnownFailure]:
         """The entries that expect this cell to fail on this stack, where it now passes."""
         if not outcome.status.is_success:

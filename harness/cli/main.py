@@ -19,6 +19,7 @@ _COMMANDS = {
     "show": "Show one case's history and its failure in full.",
     "accept": "Add the current failures to known.toml.",
     "repro": "Write a verified standalone script and issue text for a failure.",
+    "explore": "Look for new bugs with generated programs.",
     "report": "Render the history as a static site.",
     "pin": "Lock releases and nightlies.",
     "stacks": "List and prune the built environments.",

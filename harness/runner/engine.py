@@ -162,6 +162,12 @@ class Engine:
         other.compare_among(self._recordings.pins, self._recordings.baseline)
         return other
 
+    def for_cases(self, selection: Selection) -> "Engine":
+        """One for other cases of this project, which shares the probes that this one keeps."""
+        other = self.for_project(self.project, self.history, selection)
+        other._kept = self._kept
+        return other
+
     @contextmanager
     def keeping(self, pin: Pin) -> Iterator[None]:
         """All calls on this stack share one probe meanwhile, which then warms up only once."""

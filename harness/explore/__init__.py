@@ -1,0 +1,1 @@
+"""`harness explore`: tries new generated programs, and works out what fails."""

@@ -1,0 +1,50 @@
+"""Which failures are worth a person's time, and which first."""
+
+import re
+from enum import StrEnum
+
+from harness.analysis import KnownFailures, explain
+from harness.analysis.known import FILE_NAME
+from harness.project import BUILTIN, Project
+from harness.records import Outcome, Status
+
+# How upstream says that it does not take something. Old runtimes abort to say it.
+_REFUSAL = re.compile(
+    r"not (?:\w+ )?(?:supported|implemented)|unsupported|n[o']t support|only supports?\b"
+    r"|NotImplementedError|Unhandled dtype|mismatched dtypes|Constraints violated"
+    r"|Missing (?:operator|out variants)|not (?:in Core ATen|Aten Canonical)"
+    # A kernel's check of dtypes, layouts, ranks or signs. One of sizes or indices may be a fault.
+    r"|error 0x12:.*(?:dim.order|type|castable|\.dim\(\) ==|must be)",
+    re.IGNORECASE,
+)
+
+
+class Harm(StrEnum):
+    """What a failure does to a user, the worst first."""
+
+    WRONG_RESULT = "wrong result"
+    CRASH = "crash"
+    ERROR = "error"
+    REFUSAL = "refusal"
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Harm":
+        if outcome.failure and outcome.failure.kind == "Mismatch":
+            return cls.WRONG_RESULT
+        if _REFUSAL.search(explain(outcome).cause):
+            return cls.REFUSAL
+        return cls.ERROR if outcome.status is Status.FAILED else cls.CRASH
+
+    @property
+    def rank(self) -> int:
+        return list(Harm).index(self)
+
+    @property
+    def is_grave(self) -> bool:
+        return self in (Harm.WRONG_RESULT, Harm.CRASH)
+
+
+def all_known(project: Project) -> KnownFailures:
+    """The entries of the project and of the built-in corpus."""
+    nested = [file for top in (project.cases, BUILTIN / "cases") for file in top.rglob(FILE_NAME)]
+    return KnownFailures.load(project.root / FILE_NAME, *nested)
