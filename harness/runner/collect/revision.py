@@ -10,14 +10,14 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.git import GitError, git
 from harness.project import Project
-from harness.runner.collect.selection import Selection
+from harness.runner.collect.selection import Selection, case_files_under
 
 
 @contextmanager
 def at_revision(
     project: Project, selection: Selection, revision: str
 ) -> Iterator[tuple[Project, Selection | None]]:
-    """The selection is None if none of its paths existed then. The repository is only read."""
+    """The selection is None if none of its paths had a case then. The repository is only read."""
     try:
         top = Path(_git(project.root, "rev-parse", "--show-toplevel").strip()).resolve()
         asked = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
@@ -35,14 +35,16 @@ def at_revision(
             return copy / path.resolve().relative_to(top) if inside else path
 
         earlier = replace(project, root=then(project.root))
-        wanted = selection.paths or ((project.cases,) if project.cases.exists() else ())
-        paths = tuple(filter(Path.exists, map(then, wanted)))
+        wanted = map(then, selection.paths or (project.cases,))
+        paths = tuple(p for p in wanted if p.is_file() or case_files_under(p, earlier.root))
         yield earlier, replace(selection, paths=paths, shard=(1, 1)) if paths else None
 
 
 def _link_unversioned(top: Path, copy: Path, project: Project) -> None:
     """Weights and data are seldom in git, and submodules are not checked out."""
-    others = _git(top, "ls-files", "-z", "--others", "--directory").split("\0")
+    untracked = ("ls-files", "-z", "--others", "--exclude-standard")
+    # New files one by one, since the Python among them is part of the change.
+    others = (_git(top, *untracked) + _git(top, *untracked, "--ignored", "--directory")).split("\0")
     staged = (entry.partition("\t") for entry in _git(top, "ls-files", "-z", "-s").split("\0"))
     submodules = [name for mode, _, name in staged if mode.startswith("160000")]
     for name in filter(None, [*others, *submodules]):

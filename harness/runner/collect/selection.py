@@ -51,7 +51,7 @@ class Selection:
             if path.is_dir():
                 # Naming the whole of `cases/` is no request for the extended suites.
                 named = path.name != "cases" and path != project.root
-                if not (files := _case_files_under(path, project.root)):
+                if not (files := case_files_under(path, project.root)):
                     raise UsageError(f"no file in {given} imports `harness`, so it has no case")
                 for file in files:
                     if named or self._wants_file(file):
@@ -96,7 +96,7 @@ class Selection:
         return self.everything or EXTENDED not in tags or bool(tags.intersection(self.tags))
 
 
-def _case_files_under(folder: Path, root: Path) -> list[CaseFile]:
+def case_files_under(folder: Path, root: Path) -> list[CaseFile]:
     files = (CaseFile(path, root) for path in python_files_under(folder))
     return [file for file in files if file.kind == "cases"]
 

@@ -1,0 +1,20 @@
+from harness.git import git
+from harness.project import Project
+from harness.runner.collect.revision import at_revision
+from harness.runner.collect.selection import Selection
+from tests.runner.cli import Scratch
+
+
+def test_the_revision_gets_untracked_weights_but_no_new_code(tmp_path):
+    scratch = Scratch(tmp_path)
+    scratch.write(".gitignore", "downloads/\n")
+    author = ("-c", "user.name=t", "-c", "user.email=t@example.invalid")
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "first"]):
+        git(tmp_path, *command, variables={})
+    for name in ("cases/new.py", "cases/new.pt", "downloads/model.pt", "downloads/modeling.py"):
+        scratch.write(name, "")
+    with at_revision(Project.find(tmp_path), Selection(), "HEAD") as (earlier, selection):
+        assert not (earlier.root / "cases/new.py").exists()
+        for name in ("cases/new.pt", "downloads/model.pt", "downloads/modeling.py"):
+            assert (earlier.root / name).exists()
+        assert selection is None
