@@ -16,6 +16,13 @@ _HARMLESS = re.compile(
     r"|OPENBLAS_(CORETYPE|L2_SIZE)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
     r"|HF_HOME|HF_HUB_(CACHE|OFFLINE|DISABLE_\w+|\w+_TIMEOUT)|TORCH_HOME|XDG_CACHE_HOME"
 )
+# These packages report to their makers from their import on, unless they are told not to.
+NO_TELEMETRY = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "NNCF_CI": "1",
+    # OpenVINO is silent only in what it takes for a CI job. `CI` itself would change torch.
+    "TF_BUILD": "1",
+}
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)(KEY|PAT|PASS)($|_)|APIKEY", re.I
 )
@@ -48,6 +55,7 @@ def stack_environment(python: Path, passed: Iterable[str] = ()) -> dict[str, str
         "OMP_NUM_THREADS": "1",
         "MKL_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
+        **NO_TELEMETRY,
     }
 
 
