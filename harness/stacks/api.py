@@ -17,7 +17,7 @@ from harness.stacks.environments import Environment, Installer
 from harness.stacks.lanes import Lanes
 from harness.stacks.layers import Layers
 from harness.stacks.locking import Locker
-from harness.stacks.model import BrokenStack, Layer, Pin
+from harness.stacks.model import FOR_CASES, BrokenStack, Layer, LayerTerms, Pin
 from harness.stacks.provenance import rolled_up
 from harness.stacks.releases import Releases
 from harness.stacks.settings import StackConfig
@@ -187,10 +187,13 @@ class Stacks:
             raise BrokenStack(stack, failure)
         return self._installer.environment(stack, python)
 
-    def layer(self, pin: Pin, requirements: Sequence[str], base: Path) -> Layer:
+    def layer(
+        self, pin: Pin, requirements: Sequence[str], base: Path, terms: LayerTerms = FOR_CASES
+    ) -> Layer:
         """Lock what the stack lacks of `requirements`; paths among them are relative to `base`."""
         if spec := pin.at_commit:
             # Every commit gets the carrier's solution, so that only its Python differs.
-            return self.layer(Pin(spec.base), requirements, base)
+            return self.layer(Pin(spec.base), requirements, base, terms)
         external = Path(pin.name) if pin.external else None
-        return self._layers.lock(self.identify(pin), requirements, base, external)
+        builds = () if external else self.locker.lock(pin.name).packages
+        return self._layers.lock(self.identify(pin), builds, requirements, base, external, terms)

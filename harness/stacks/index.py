@@ -15,6 +15,7 @@ from harness.files import write_atomically
 from harness.redaction import redact
 from harness.stacks import http
 from harness.stacks.files import timestamp
+from harness.stacks.model import Package
 from harness.stacks.settings import StackConfig
 
 
@@ -68,6 +69,13 @@ def release_days(index: str, project: str) -> dict[Version, date]:
             redact(f"{index} lists no release of {project} with an upload time; locks need those")
         )
     return days
+
+
+def released_wheel(index: str, package: Package) -> Link:
+    for file in _page(index, package.name):
+        if file.digests.get("sha256") in package.hashes and (link := Link.parse(file.url)):
+            return link
+    raise IncompleteError(redact(f"{index} lists no wheel of {package.name} {package.version}"))
 
 
 class PytorchIndex:

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from harness.digests import digest
@@ -22,7 +23,7 @@ from harness.packages import BUILT_FOR_TORCH, UNDER_TEST
 from harness.records import Stack
 from harness.redaction import redact
 from harness.stacks.files import locked
-from harness.stacks.model import Layer, Package, Unresolvable
+from harness.stacks.model import Layer, LayerTerms, Package, Unresolvable
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given, Problem, Solver
 from harness.stacks.uv import Uv
@@ -40,14 +41,24 @@ class Layers:
         self._folder = config.project.cache / "layers"
 
     def lock(
-        self, stack: Stack, requirements: Sequence[str], base: Path, external: Path | None
+        self,
+        stack: Stack,
+        builds: Sequence[Package],
+        requirements: Sequence[str],
+        base: Path,
+        external: Path | None,
+        terms: LayerTerms,
     ) -> Layer:
+        """`builds` are the stack's locked packages, of which an `external` one has none."""
         if not requirements:
             return Layer()
         parsed = [_parse(text, base) for text in requirements]
         named = sorted(str(item) for item in parsed if isinstance(item, Requirement))
         local = [self._wheel(item, external) for item in parsed if isinstance(item, Path)]
-        key = digest(stack.key, named, [package.wheel for package in local], self._config.index)
+        wheels = [package.wheel for package in local]
+        key = digest(
+            stack.key, named, wheels, self._config.index, *msgspec.to_builtins(terms).items()
+        )
         solution, refusal = self._folder / f"{key}.json", self._folder / f"{key}.refused"
         with locked(self._config.project.cache / "guards" / f"layer-{key}"):
             if solution.exists():
@@ -55,15 +66,41 @@ class Layers:
             if refusal.exists() and time.time() - refusal.stat().st_mtime < _REFUSAL_SECONDS:
                 raise Unresolvable(refusal.read_text(encoding="utf-8"))
             try:
-                layer = self._solve(stack, named, local, external)
+                extras = [line for text in named for line in self._of_extras(text, builds, stack)]
+                layer = self._solve(stack, [*named, *extras], local, external, terms)
             except Unresolvable as error:
                 write_atomically(refusal, str(error).encode())
                 raise
             write_atomically(solution, msgspec.json.encode(layer))
         return layer
 
+    def _of_extras(self, text: str, builds: Sequence[Package], stack: Stack) -> list[str]:
+        """What `executorch[name]` brings. The resolver is not shown that package's metadata."""
+        from harness.stacks.wheels import Wheels
+
+        wanted = Requirement(text)
+        name = canonicalize_name(wanted.name)
+        build = next((package for package in builds if package.name == name), None)
+        if not (wanted.extras and build and name in (*UNDER_TEST, *BUILT_FOR_TORCH)):
+            return []
+        python = {"python_version": ".".join(stack.python.split(".")[:2])}
+        found = []
+        for declared in Wheels(self._config).requirements(build):
+            marker, declared.marker = declared.marker, None
+            with_extra = marker and any(
+                marker.evaluate(python | {"extra": extra}) for extra in wanted.extras
+            )
+            if marker and with_extra and not marker.evaluate(python | {"extra": ""}):
+                found.append(str(declared))
+        return found
+
     def _solve(
-        self, stack: Stack, named: list[str], local: list[Given], external: Path | None
+        self,
+        stack: Stack,
+        named: list[str],
+        local: list[Given],
+        external: Path | None,
+        terms: LayerTerms,
     ) -> Layer:
         for package in local:
             if package.name in stack.versions:
@@ -82,10 +119,12 @@ class Layers:
             wanted,
             given=[*fixed, *local],
             constraints=[f"{name}=={version}" for name, version in versions.items()],
+            overrides=[f"{name}=={versions[name]}" for name in terms.keeps if name in versions],
             python=(str(external), stack.python) if external else None,
         )
+        cutoffs = [stack.day] if terms.day_first else [stack.day, None]
         try:
-            packages = self._solver.solve(problem, [None] if external else [stack.day, None])
+            packages = self._solver.solve(problem, [None] if external else cutoffs)
         except Unresolvable:
             if external:
                 raise
@@ -106,7 +145,7 @@ class Layers:
             problem,
             requirements=[*problem.requirements, *released],
             given=[*unreleased, *local],
-            overrides=[*released, *(p.name for p in unreleased)],
+            overrides=[*problem.overrides, *released, *(p.name for p in unreleased)],
         )
         return self._solver.solve(whole, [day, None])
 

@@ -119,12 +119,29 @@ class Lock(Record, frozen=True, kw_only=True):
         return {package.name: package.version for package in self.packages}
 
 
+class LayerTerms(Record, frozen=True):
+    """How requirements are resolved on top of a stack."""
+
+    # Whether versions of the stack's day that move its packages beat later ones that move none.
+    day_first: bool = False
+    # Packages that keep the stack's version, whatever the requirements pin.
+    keeps: tuple[str, ...] = ()
+
+
+FOR_CASES = LayerTerms()
+
+
 class Layer(Record, frozen=True):
     """What a case's requirements add to a stack."""
 
     packages: tuple[Package, ...] = ()
     # Those of them that hide another version in the stack, and so must come before any import.
     replaces: tuple[str, ...] = ()
+
+    def extends(self, other: "Layer") -> bool:
+        """Whether a process that has imported from `other` can still take this one."""
+        has_all = set(identities(other.packages)) <= set(identities(self.packages))
+        return has_all and self.replaces == other.replaces
 
     @property
     def key(self) -> str:

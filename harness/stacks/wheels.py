@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import requests
+from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from harness.digests import digest
@@ -19,8 +20,8 @@ from harness.errors import IncompleteError, UsageError
 from harness.files import write_atomically
 from harness.stacks import http
 from harness.stacks.files import locked
-from harness.stacks.index import Link, PytorchIndex
-from harness.stacks.model import Unresolvable, Wheel
+from harness.stacks.index import Link, PytorchIndex, released_wheel
+from harness.stacks.model import Package, Unresolvable, Wheel
 from harness.stacks.provenance import stamped_hash
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given
@@ -42,6 +43,16 @@ class Wheels:
                 return _read(file, filename, source)
         with self._opened(filename, source, whole=False) as (_, remote):
             return _read(remote, filename, source)
+
+    def requirements(self, package: Package) -> list[Requirement]:
+        """All that a locked build declares, wherever it comes from."""
+        if package.wheel:
+            filename, source = package.wheel.filename, package.wheel.source
+        else:
+            link = released_wheel(self._config.index, package)
+            filename, source = link.filename, http.with_credentials(link.url, self._config.index)
+        lines = (line.partition(": ") for line in self.inspect(filename, source).metadata)
+        return [Requirement(value) for key, _, value in lines if key == "Requires-Dist"]
 
     def fetch(self, wheel: Wheel) -> Path:
         """The wheel on disk, checked against its lock."""
