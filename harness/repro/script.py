@@ -145,7 +145,13 @@ def _assemble(
     body = join_blocks([*blocks, *functions, "\n".join([*model, *preparations])])
     gap = "\n\n\n" if re.match("def |class |@", body) else "\n\n"
     body = bundle.without_prefixes("\n\n".join([body, *sections]))
-    return f"{import_block(bundle.imports)}{gap}{body}\n"
+    return f"{_variables(recipe.environment)}{import_block(bundle.imports)}{gap}{body}\n"
+
+
+def _variables(environment: dict[str, str]) -> str:
+    """They come first, since a package may read them as it is imported."""
+    lines = [f"os.environ[{name!r}] = {value!r}\n" for name, value in environment.items()]
+    return f"import os\n\n{''.join(lines)}\n" if lines else ""
 
 
 def _supply(bundle: Bundle, used: set[str], facts: Facts) -> None:

@@ -45,15 +45,13 @@ class Stages:
                 return
 
     def preparations(self) -> list[str]:
-        lines = [f"os.environ[{k!r}] = {v!r}" for k, v in self.recipe.environment.items()]
-        if "start" in self.recipe.steps:
-            lines.append(self.recipe.steps["start"])
+        lines = [self.recipe.steps["start"]] if "start" in self.recipe.steps else []
         calls = [self._spell(index, call) for index, call in enumerate(self._calls)]
         if not self._is_single:
             one_line = f"calls = [{', '.join(calls)}]"
             listed = "".join(f"    {call},\n" for call in calls)
             lines.append(one_line if len(one_line) <= 100 else f"calls = [\n{listed}]")
-        if self._eager == "eager" and "quantizer" not in self.recipe.steps:
+        if self._eager == "eager" and not self._quantizes:
             lines += self._eager_copy()
         return lines
 
@@ -65,6 +63,10 @@ class Stages:
         if "quantizer" in self.recipe.steps or any(call.method != "forward" for call in made):
             last = max(last, *own)
         return made[: last + 1]
+
+    @property
+    def _quantizes(self) -> bool:
+        return "quantizer" in self.recipe.steps or "weights" in self.recipe.steps
 
     @property
     def _failing(self) -> int:
@@ -121,8 +123,13 @@ class Stages:
         return f"{function}({', '.join(parts)}, strict={self.facts.strict})"
 
     def _quantize(self) -> list[str]:
-        if "quantizer" not in self.recipe.steps:
-            return []
+        steps = self.recipe.steps
+        lines = [steps["weights"]] if "weights" in steps else []
+        lines += self._pt2e() if "quantizer" in steps else []
+        return lines + self._eager_copy() if lines and self._eager == "eager" else lines
+
+    def _pt2e(self) -> list[str]:
+        module, quantizer = self.recipe.steps["module"], self.recipe.steps["quantizer"]
         pt2e, state = self.recipe.steps["pt2e"], self.facts.mutated_buffers
         samples = self.recipe.steps.get("calibration", "[args]" if self._is_single else "calls")
         own = sum(call.derived is None for call in self._calls)
@@ -133,7 +140,7 @@ class Stages:
             inputs = '*getattr(call, "args", call), **getattr(call, "kwargs", {})'
         lines = [
             *self._within_contexts(f"captured = {self._export_call(self.recipe.steps['capture'])}"),
-            f"prepared = {pt2e}.prepare_pt2e(captured.module(), {self.recipe.steps['quantizer']})",
+            f"prepared = {pt2e}.prepare_pt2e({module}, {quantizer})",
             "with torch.no_grad():",
             f"    for call in {samples}:",
             f"        prepared({inputs})",
@@ -147,7 +154,7 @@ class Stages:
                 "for name, value in initial.items():",
                 "    model.get_buffer(name).copy_(value)",
             ]
-        return lines + self._eager_copy() if self._eager == "eager" else lines
+        return lines
 
     def _export(self) -> list[str]:
         examples: dict[str, int] = {}
@@ -212,7 +219,9 @@ class Stages:
             f"    actual = tree_leaves(run({arguments}))",
         )
         sections = {Stage(stage): [text.strip()] for stage, text in self.recipe.text.items()}
-        if any("programs" in text for text in self.recipe.text.values()):
+        if "lower" in self.recipe.steps:
+            sections = {Stage.LOWER: self._lower(), Stage.SERIALIZE: self._serialize(), **sections}
+        if any("programs" in line for lines in sections.values() for line in lines):
             sections = {Stage.QUANTIZE: self._quantize(), Stage.EXPORT: self._export(), **sections}
         # Compilation happens in the first call.
         calls_in = Stage.COMPILE if self.outcome.stage is Stage.COMPILE else Stage.RUN

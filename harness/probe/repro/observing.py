@@ -100,8 +100,13 @@ def _recipe(flow: BaseFlow, case: Case) -> dict[str, Any]:
             steps = {"start": "self.__init__()", **steps}
         if kind.export is not Flow.export:
             steps["export"] = "self.export(programs)"
+    elif isinstance(flow, Flow) and any("edge" in code for code in text.values()):
+        steps = {"lower": "self.lower(programs, case)", "serialize": "self.serialize(edge, case)"}
+    if flow.quantizes_weights:
+        steps["weights"] = "self.quantize_weights(model, case)"
     if not flow.shares_export and flow.quantizer(case) is not None:
         steps |= {"quantizer": "self.quantizer(case)", "pt2e": "compat.pt2e()"}
+        steps["module"] = "self.module_to_quantize(captured)"
         steps["capture"] = f"torch.export.{compat.quantization_export_name()}"
         if kind.calibration is not Flow.calibration:
             steps["calibration"] = "self.calibration(case)"
