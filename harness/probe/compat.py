@@ -94,6 +94,15 @@ def xnnpack_quantizer() -> ModuleType:
     return importlib.import_module("executorch.backends.xnnpack.quantizer.xnnpack_quantizer")
 
 
+def config_8da4w(group_size: int) -> Any:
+    from torchao import quantization
+
+    if not hasattr(quantization, "Int8DynamicActivationIntxWeightConfig"):
+        return quantization.int8_dynamic_activation_int4_weight(group_size=group_size)
+    groups = quantization.PerGroup(group_size)
+    return quantization.Int8DynamicActivationIntxWeightConfig(torch.int4, groups)
+
+
 # `torch.export.export` and its relatives, by module. No torch has them all.
 EXPORT_FUNCTIONS = {
     "torch.export": ("export", "export_for_training", "export_for_inference", "draft_export"),

@@ -54,18 +54,22 @@ def operators_in(programs: Mapping[str, Any]) -> Counter[str]:
     return Counter(name for p in programs.values() for name in operators_of(p.graph_module))
 
 
-def delegation(programs: Mapping[str, Any]) -> dict[str, Any]:
-    partitions = [
+def partitions(programs: Mapping[str, Any]) -> list[Any]:
+    """The lowered modules, each of which a delegate runs."""
+    return [
         getattr(module, node.target)
         for program in programs.values()
         for module, node in _nodes(program.graph_module)
         if node.op == "get_attr" and hasattr(getattr(module, node.target, None), "backend_id")
     ]
-    originals = {str(index): part.original_module for index, part in enumerate(partitions)}
+
+
+def delegation(programs: Mapping[str, Any]) -> dict[str, Any]:
+    originals = {str(i): part.original_module for i, part in enumerate(partitions(programs))}
     return {
         "delegated": operators_in(originals),
         "undelegated": operators_in(programs),
-        "partitions": len(partitions),
+        "partitions": len(originals),
     }
 
 

@@ -9,28 +9,28 @@ import torch
 
 from harness import Call
 from harness.probe import compat, values
-from harness.probe.comparison import Eager
 from harness.probe.failures import CaseError
 from harness.probe.trial import Trial
 
 
-def quantize(
-    trial: Trial, quantizer: Any, samples: Iterable[Call | tuple[Any, ...]]
-) -> torch.nn.Module:
-    """The quantized model, which also becomes the trial's reference."""
-    case = trial.case
-    if any(call.method != "forward" for call in case.calls):
+def capture(trial: Trial, model: torch.nn.Module) -> torch.export.ExportedProgram:
+    calls = trial.case.calls
+    if any(call.method != "forward" for call in calls):
         raise CaseError("a quantized flow takes only `forward`")
-    captured = trial.export_call(case.model, case.calls[0], compat.export_for_quantization)
-    prepared = compat.pt2e().prepare_pt2e(captured.module(), quantizer)
-    state = {name: buffer.clone() for name, buffer in case.model.named_buffers()}
+    return trial.export_call(model, calls[0], compat.export_for_quantization)
+
+
+def quantize(
+    trial: Trial, module: torch.nn.Module, quantizer: Any, samples: Iterable[Call | tuple[Any, ...]]
+) -> torch.nn.Module:
+    state = {name: buffer.clone() for name, buffer in trial.case.model.named_buffers()}
+    prepared = compat.pt2e().prepare_pt2e(module, quantizer)
     with torch.no_grad():
         for sample in samples:
             call = values.copy_call(sample if isinstance(sample, Call) else Call(sample))
             prepared(*call.args, **call.kwargs)
     quantized = compat.pt2e().convert_pt2e(prepared)
     _rewind_state(quantized, state, trial.eager.mutated_buffers())
-    trial.reference = Eager.of(quantized, trial.eager.calls)
     return quantized
 
 

@@ -26,7 +26,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from harness.probe import channel, overlay, steps
+from harness.probe import channel, loading, overlay, steps
 from harness.probe.channel import ProbeLink
 from harness.probe.orphans import adopt_orphans
 
@@ -41,6 +41,7 @@ def main(mode: str, *arguments: str) -> NoReturn:
         cold.close()
         overlay.import_all_but(arguments[3])
         _accept(warm)
+    loading.add_layer(arguments[4] or None)
     if flows is not None:
         _fork(lambda: _warm_root(warm, flows), closing=cold)
     warm.close()

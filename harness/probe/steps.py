@@ -21,6 +21,7 @@ from harness.probe import channel, failures, loading, mistakes, overlay, reads
 from harness.probe.scripts import running
 
 if TYPE_CHECKING:
+    from harness.probe.flows import BaseFlow
     from harness.probe.trial import Trial
 
 _builders: dict[str, Callable[[], Case]] = {}
@@ -80,14 +81,28 @@ def warm_up(flows: list[list[str]]) -> None:
     for reference in flows:
         # A flow that is broken here is broken in each cell too, which is where it is reported.
         with contextlib.suppress(Exception):
-            if (flow := loading.load_flow(*reference)).missing() is None:
-                flow.warm_up()
+            _warm_up_flow(loading.load_flow(*reference))
     # Once here, and not again in each fork.
     with contextlib.suppress(failures.CaseError):
         overlay.prove()
     gc.collect(0)
     gc.freeze()
     gc.enable()
+
+
+def _warm_up_flow(flow: BaseFlow) -> None:
+    """Its variables hold only meanwhile, since other flows fork from this process too."""
+    before = {name: os.environ.get(name) for name in flow.environment()}
+    os.environ.update(flow.environment())
+    try:
+        if flow.missing() is None:
+            flow.warm_up()
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 def check(flow: list[str], layer: str | None) -> dict[str, Any]:

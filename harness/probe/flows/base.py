@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from harness import Call, Case
-from harness.probe import channel, intermediates, quantization, values
-from harness.probe.comparison import Judge
+from harness.probe import channel, graphs, intermediates, quantization, values
+from harness.probe.comparison import Eager, Judge
 from harness.probe.trial import Programs, Trial
 
 # Takes a call, and gives its result and its flat inputs as the call left them.
@@ -19,11 +19,17 @@ Callee = Callable[[Call], tuple[Any, list[Any]]]
 class BaseFlow:
     """One way from a model to a program that runs. A subclass gives at least `make` and `load`."""
 
-    # The host reads these three from the source, so no call may compute them.
+    # The host reads these from the source, so no call may compute them.
     name: str
     # Packages to add to the stack. `{torch}` stands for its torch's major.minor version.
     # Where they cannot be had, the flow is skipped.
     requires: Sequence[str] = ()
+    # Packages that keep the stack's version, whatever those pin.
+    keeps: Sequence[str] = ()
+    # What the stack must have, such as "executorch>=1.2", and the programs that must be on PATH.
+    # Without one of them, the flow is skipped.
+    needs: Sequence[str] = ()
+    needs_tools: Sequence[str] = ()
     # The system that its programs need, such as "macos". Elsewhere they are only lowered.
     runs_on: str | None = None
 
@@ -50,6 +56,10 @@ class BaseFlow:
         """Why this machine can make the program but not run it, if so."""
         return None
 
+    def why_not_run(self, made: Any) -> str | None:
+        """The same, where it depends on the program."""
+        return self.cannot_run()
+
     def precision(self, case: Case) -> str | None:
         """The dtype that the backend computes in, such as "float16", if not the model's own."""
         return None
@@ -58,8 +68,15 @@ class BaseFlow:
         """A PT2E quantizer. With one, results are judged against the quantized model."""
         return None
 
+    def module_to_quantize(self, captured: Any) -> Any:
+        """From the exported program to what `prepare_pt2e` is given."""
+        return captured.module()
+
     def calibration(self, case: Case) -> Iterable[Call | tuple[Any, ...]]:
         return case.calls
+
+    def quantize_weights(self, model: Any, case: Case) -> None:
+        """Quantize a copy of the model in place, before export, as torchao's `quantize_` does."""
 
     def make(self, programs: Programs, case: Case, folder: Path) -> Any:
         """From each method's exported program to whatever `load` takes. Files go in `folder`."""
@@ -73,29 +90,44 @@ class BaseFlow:
         return {}
 
     def repro_text(self, case: Case) -> Mapping[str, str] | None:
-        """Stage -> plain code that goes from `model` or `programs` to a function `run`."""
+        """Stage -> plain code that goes from `model`, `programs` or `edge` to a function `run`."""
         return None
 
     @property
     def shares_export(self) -> bool:
         """Whether it starts from the case's plain export, which flows can then share."""
-        return type(self).quantizer is BaseFlow.quantizer
+        return type(self).quantizer is BaseFlow.quantizer and not self.quantizes_weights
+
+    @property
+    def quantizes_weights(self) -> bool:
+        return type(self).quantize_weights is not BaseFlow.quantize_weights
 
     def export(self, trial: Trial) -> Programs:
         if self.shares_export:
             return trial.programs()
         channel.enter("quantize")
-        quantizer = self.quantizer(trial.case)
-        if quantizer is None:
+        case = trial.case
+        model, quantizer = case.model, self.quantizer(case)
+        if self.quantizes_weights:
+            model = values.copy_model(model)
+            self.quantize_weights(model, case)
+        if quantizer is not None:
+            module = self.module_to_quantize(quantization.capture(trial, model))
+            model = quantization.quantize(trial, module, quantizer, self.calibration(case))
+        if model is case.model:
             return trial.programs()
-        return trial.export(quantization.quantize(trial, quantizer, self.calibration(trial.case)))
+        trial.reference = Eager.of(model, trial.eager.calls)
+        programs = trial.export(model)
+        if not graphs.is_quantized(graphs.operators_in(programs)):
+            channel.note("nothing was quantized")
+        return programs
 
     def execute(self, trial: Trial, programs: Programs, folder: Path) -> str:
         """Go through the stages after export, and give the status. A failure is an exception."""
         channel.enter("lower")
         made = self.make(programs, trial.case, folder)
         channel.tell(of_flow={name: float(cost) for name, cost in self.metrics(made).items()})
-        if reason := self.cannot_run():
+        if reason := self.why_not_run(made):
             channel.note(reason)
             return "lowered"
         self.compare(trial, programs, made, folder)

@@ -8,8 +8,10 @@ from typing import Any
 
 from harness import Case
 from harness.probe import compat
+from harness.probe.comparison import Judge
 from harness.probe.failures import CaseError
 from harness.probe.flows import Flow
+from harness.probe.flows.executorch_flow import Pte
 from harness.probe.trial import Programs, Trial
 
 
@@ -18,6 +20,8 @@ class CoreML(Flow):
 
     name = "coreml"
     runs_on = "macos"
+    # None leaves it to executorch.
+    default_target: str | None = None
     option_names = ("coreml_target", "coreml_precision", "coreml_compute_units")
     remedies: Mapping[str, str] = {
         r"minimum.deployment.target": "Raise the case's `coreml_target` option.",
@@ -46,8 +50,10 @@ class CoreML(Flow):
         from executorch.backends.apple.coreml.compiler import CoreMLBackend
 
         chosen = {"compute_precision": _member(coremltools.precision, self.precision(case))}
-        if "coreml_target" in case.options:
-            target = _member(coremltools.target, case.options["coreml_target"])
+        if case.options.get("coreml_target", self.default_target):
+            target = _member(
+                coremltools.target, case.options.get("coreml_target", self.default_target)
+            )
             chosen["minimum_deployment_target"] = target
         units = case.options.get("coreml_compute_units") or _usable_compute_units()
         chosen["compute_unit"] = _member(coremltools.ComputeUnit, units)
@@ -58,11 +64,11 @@ class CoreML(Flow):
 
         return [CoreMLPartitioner(compile_specs=self.compile_specs(case))]
 
-    def execute(self, trial: Trial, programs: Programs, folder: Path) -> str:
+    def compare(self, trial: Trial, programs: Programs, made: Pte, folder: Path) -> Judge:
         # The delegate's cache is in the user's Library, and a second worker waits only 100 ms for
         # its lock. Foundation looks for the Library under this variable.
         os.environ["CFFIXED_USER_HOME"] = str(folder)
-        return super().execute(trial, programs, folder)
+        return super().compare(trial, programs, made, folder)
 
 
 def _usable_compute_units() -> str:

@@ -23,10 +23,11 @@ from harness.probe.trial import Programs, Trial
 
 
 class Pte(NamedTuple):
-    """A program's file, and how to call each of its methods."""
+    """A program's file, how to call each of its methods, and the graphs that were serialized."""
 
     file: Path
     layouts: dict[str, MethodLayout]
+    lowered: Programs
 
 
 class Flow(BaseFlow):
@@ -74,6 +75,8 @@ class Flow(BaseFlow):
         edge = self.lower(programs, case)
         lowered = {name: edge.exported_program(name) for name in programs}
         channel.tell(**graphs.delegation(lowered))
+        if type(self).partitioners is not Flow.partitioners and not graphs.partitions(lowered):
+            channel.note("nothing was delegated")
         layouts = {name: MethodLayout.of(program) for name, program in lowered.items()}
         channel.enter("serialize")
         file, manager = folder / "program.pte", self.serialize(edge, case)
@@ -85,18 +88,20 @@ class Flow(BaseFlow):
             # The first entry stands for constants, and means nothing.
             planned_memory=sum(sum(plan.non_const_buffer_sizes[1:]) for plan in plans),
         )
-        return Pte(file, layouts)
+        return Pte(file, layouts, lowered)
 
     def load(self, made: Pte, case: Case) -> Callee:
-        return LoadedProgram(*made)
+        return LoadedProgram(made.file, made.layouts)
 
     def compare(self, trial: Trial, programs: Programs, made: Pte, folder: Path) -> Judge:
         judge = super().compare(trial, programs, made, folder)
         if constants := self.constant_methods(trial.case):
             check_constants(made.file, constants)
+        if type(self).load is not Flow.load:
+            return judge
         if trial.keep_as and judge.could_fail:
-            old_files.keep(*made, judge, trial.keep_as)
-        if trial.save_as and type(self).load is Flow.load:
+            old_files.keep(made.file, made.layouts, judge, trial.keep_as)
+        if trial.save_as:
             calls = [(c.method, made.layouts[c.method].flat_inputs(c)) for c in trial.case.calls]
             timing.save(made.file, calls, trial.save_as)
         return judge

@@ -19,7 +19,7 @@ class OldFile(Flow):
         channel.enter("load")
         if case.options["quantized"]:
             register_quantized_kernels()
-        return Pte(case.options["file"], case.options["signatures"])
+        return Pte(case.options["file"], case.options["signatures"], {})
 
     def warm_up(self) -> None:
         """Nothing is lowered here."""

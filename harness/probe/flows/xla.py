@@ -33,3 +33,6 @@ class Xla(Compiled):
 
     def repro_text(self, case: Case) -> Mapping[str, str]:
         return {"compile": _REPRO}
+
+    def warm_up(self) -> None:
+        """XLA starts threads with its device."""

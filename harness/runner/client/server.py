@@ -21,11 +21,16 @@ _SECONDS_TO_END = 60
 
 @contextmanager
 def running_probe(
-    python: Path, cwd: Path, warm: Sequence[FlowRef] | None, without: str | None = None
+    python: Path,
+    cwd: Path,
+    warm: Sequence[FlowRef] | None,
+    without: str | None = None,
+    layer: str | None = None,
 ) -> Iterator[str]:
     """Gives its scratch folder. It warms up the flows in `warm`; with None, it never forks.
 
-    A probe `without` a package runs no cells; see `forked_root`.
+    A probe `without` a package runs no cells; see `forked_root`. One with a `layer` has that
+    folder on its path before it imports anything.
     """
     # A socket's path holds about a hundred bytes.
     parent = None if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"
@@ -44,6 +49,7 @@ def running_probe(
             *map(str, descriptors),
             flows,
             without or "",
+            layer or "",
         ]
         reaper = subprocess.Popen(
             [*_REAPER, scratch, ",".join(map(str, descriptors)), *probe],

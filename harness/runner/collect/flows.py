@@ -2,16 +2,19 @@
 
 import difflib
 import re
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from harness.errors import UsageError
+from harness.records import Stack
 from harness.runner.client.messages import FlowRef
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.imports import FLOWS, Code
-from harness.runner.collect.outlines import UNREADABLE, ImportedElsewhere, Outlines
+from harness.runner.collect.outlines import ImportedElsewhere, Outlines
 
 DEFAULT_FLOWS = ("portable", "xnnpack", "coreml")
 _ByName = dict[str, list[tuple[Path, type]]]
@@ -32,6 +35,14 @@ class FlowInfo:
     root: Path = FLOWS
     # The nearest built-in flow among itself and its bases, which warms the probe up for it.
     built_in: FlowRef | None = None
+    keeps: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    # Those of its `needs_tools` that this machine lacks.
+    absent_tools: tuple[str, ...] = ()
+
+    def requires_on(self, stack: Stack) -> list[str]:
+        torch = ".".join(stack.versions.get("torch", "").split(".")[:2])
+        return [requirement.replace("{torch}", torch) for requirement in self.requires]
 
     @property
     def own_file(self) -> Path | None:
@@ -84,16 +95,31 @@ class FlowFinder:
         return self._described[flow]
 
     def _describe(self, name: str, file: Path, flow: type) -> FlowInfo:
-        requires, runs_on = getattr(flow, "requires", ()), getattr(flow, "runs_on", None)
-        if not isinstance(requires, list | tuple) or runs_on is UNREADABLE:
-            raise UsageError(
-                f"{file}: `requires` and `runs_on` of {flow.__name__} are read without running "
-                "it, so write them as a list and a string, with no call"
-            )
+        def declared(key: str, kind: Any, form: str, default: object) -> Any:
+            if not isinstance(value := getattr(flow, key, default), kind):
+                raise UsageError(
+                    f"{file}: `{key}` of {flow.__name__} is read without running it, "
+                    f"so write it as {form}, with no call"
+                )
+            return value
+
+        requires, keeps, needs, tools = (
+            tuple(declared(key, list | tuple, "a list", ()))
+            for key in ("requires", "keeps", "needs", "needs_tools")
+        )
         refs = {c: (str(f), c.__name__) for found in self._builtin.values() for f, c in found}
         nearest = next((refs[base] for base in flow.__mro__ if base in refs), None)
-        ref = str(file), flow.__name__
-        return FlowInfo(name, ref, tuple(requires), runs_on, self._root, nearest or _PLAIN)
+        return FlowInfo(
+            name,
+            ref=(str(file), flow.__name__),
+            requires=requires,
+            runs_on=declared("runs_on", str | None, "a string", None),
+            root=self._root,
+            built_in=nearest or _PLAIN,
+            keeps=keeps,
+            needs=needs,
+            absent_tools=tuple(tool for tool in tools if not shutil.which(tool)),
+        )
 
     def _near(self, folder: Path, base: type) -> _ByName:
         """From `folder`, its parents within the project, and `flows/` in each; nearest wins."""

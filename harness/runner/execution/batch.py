@@ -21,7 +21,7 @@ from harness.runner.collect.listing import Lister
 from harness.runner.execution.live_stack import LiveStack, NotInstalled
 from harness.runner.execution.old_files import OldFiles
 from harness.runner.execution.outcomes import outcome_of
-from harness.runner.execution.planning import with_requirements
+from harness.runner.execution.planning import flows_by_layer, with_requirements
 from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.reuse import StoredOutcomes, is_built_first, reuse_key
 from harness.runner.execution.saved_programs import SavedPrograms
@@ -118,8 +118,12 @@ class Batch:
             return []
         self._record_run()
         self.record([(cell, cell.foregone) for cell in self.pending if cell.foregone])
+        if not self.order.fresh:
+            for layer, flows in flows_by_layer(running, self.live).items():
+                self.live.warm_up_with(layer, flows)
         ordered = catalog.longest_first(running, self._durations) if running else []
-        return [(cell, self._task(cell)) for cell in ordered]
+        # A worker that turns to another probe gives up the processes that it had kept.
+        return sorted(((cell, self._task(cell)) for cell in ordered), key=lambda job: job[1].probe)
 
     def record(self, finished: Sequence[tuple[CellPlan, Transcript]]) -> list[Result]:
         """In one transaction, since each waits for the disk."""

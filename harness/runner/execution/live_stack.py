@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,14 @@ import psutil
 
 from harness.errors import HarnessError
 from harness.project import BUILTIN, PROBE, Project
-from harness.runner.client.messages import Step, Task, Transcript
+from harness.runner.client.messages import FlowRef, Step, Task, Transcript
 from harness.runner.client.server import CAN_FORK, running_probe
 from harness.runner.client.sharing import forked_root
 from harness.runner.client.worker import Worker, imports
 from harness.runner.collect.flows import FlowInfo
 from harness.stacks import BrokenStack, Environment, Layer, Pin, Stacks
 from harness.stacks.checks import LIBRARY_CHECK, MODULES
+from harness.stacks.model import FOR_CASES, LayerTerms
 
 # Seconds for the lazy imports that a warm process has behind it, and a fresh one has not.
 _FRESH_GRACE = 30
@@ -84,8 +85,10 @@ class LiveStack:
         self._worker = Worker()
         self._environment: Environment | None = None
         self._broken: BrokenStack | None = None
-        self._layers: dict[tuple[tuple[str, ...], Path], Layer] = {}
+        self._layers: dict[tuple[tuple[str, ...], Path, LayerTerms], Layer] = {}
         self._installed: dict[str, str] = {}
+        # The scratch folders of further probes, each warmed up with a flow's requirements.
+        self._probes_with: dict[Layer, str] = {}
         self._lease, self._running = ExitStack(), ExitStack()
         self._starting = threading.Lock()
         # Held only briefly, so that `close` does not wait for a start in the background.
@@ -108,7 +111,7 @@ class LiveStack:
             return self.probe
 
     def _start(self, warm: Sequence[FlowInfo] | None) -> str:
-        flows = None if warm is None else sorted({f.built_in for f in warm if f.built_in})
+        flows = None if warm is None else _built_in(warm)
 
         @functools.cache
         def probe_of(python: Path) -> str:
@@ -159,9 +162,21 @@ class LiveStack:
 
         threading.Thread(target=start, daemon=True).start()
 
-    def layer(self, requirements: Sequence[str], base: Path) -> Layer | None:
-        if (key := (tuple(requirements), base)) not in self._layers and requirements:
-            self._layers[key] = self.stacks.layer(self.pin, requirements, base)
+    def warm_up_with(self, layer: Layer, flows: Iterable[FlowInfo]) -> None:
+        """Start a probe of their own for flows that cannot be imported without the layer."""
+        assert self._environment is not None
+        if CAN_FORK and layer not in self._probes_with:
+            python, folder = self._environment.python, self._install(layer)
+            own = running_probe(python, self.project.root, _built_in(flows), layer=folder)
+            with self._unless_closed():
+                self._probes_with[layer] = self._running.enter_context(own)
+            self.short_names[self._probes_with[layer]] = "tmp/"
+
+    def layer(
+        self, requirements: Sequence[str], base: Path, terms: LayerTerms = FOR_CASES
+    ) -> Layer | None:
+        if (key := (tuple(requirements), base, terms)) not in self._layers and requirements:
+            self._layers[key] = self.stacks.layer(self.pin, requirements, base, terms)
         return self._layers.get(key)
 
     def task(
@@ -174,11 +189,13 @@ class LiveStack:
     ) -> Task:
         """For the running probe, under this command's limits. It installs the layer."""
         assert self.probe is not None
-        if layer and layer.replaces:
-            # The warm root may have imported the stack's own versions.
+        suited = (p for warmed, p in self._probes_with.items() if layer and layer.extends(warmed))
+        probe = next(suited, self.probe)
+        if layer and layer.replaces and probe == self.probe:
+            # Its warm root may have imported the stack's own versions.
             fields["fresh"] = True
         return Task(
-            probe=self.probe,
+            probe=probe,
             load=load,
             layer=self._install(layer),
             timeout=self._timeout or timeout or self.project.settings.timeout,
@@ -209,6 +226,10 @@ class LiveStack:
             self._running.close()
             self._lease.close()
         self._worker.close()
+
+
+def _built_in(flows: Iterable[FlowInfo]) -> list[FlowRef]:
+    return sorted({flow.built_in for flow in flows if flow.built_in})
 
 
 def usable_cores() -> int:

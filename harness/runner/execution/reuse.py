@@ -34,7 +34,9 @@ def is_built_first(cell: CellPlan) -> bool:
 def reuse_key(cell: CellPlan, transcript: Transcript | None = None) -> str:
     """See harness.analysis.reuse_keys. The parts that take a run come from `transcript`."""
     code = digest(cell.revision, cell.file.code.digest, cell.needs)
-    parts = [probe_digest(), cell.flow.code.digest, code, cell.layer.key if cell.layer else "0"]
+    # A cell that was skipped for want of a tool runs once that is there.
+    flow = digest(cell.flow.code.digest, cell.flow.absent_tools)
+    parts = [probe_digest(), flow, code, cell.layer.key if cell.layer else "0"]
     if transcript and is_built_first(cell) and "weights_digest" in (facts := transcript.facts):
         parts.append(digest(facts["inputs_digest"], facts["weights_digest"]))
         parts += [facts["graph_digest"]] if "graph_digest" in facts else []

@@ -1,0 +1,27 @@
+"""What the flows of Arm's backend share."""
+
+from typing import Any
+
+from harness import Case
+from harness.probe.flows import Flow
+
+
+class ArmFlow(Flow):
+    """A flow that goes through TOSA, Arm's operator set."""
+
+    # The extra has the exact versions, from executorch 1.3.
+    requires = ("executorch[ethos-u]", "tosa-tools", "ethos-u-vela>=4.5")
+    # Up to Vela 5.0, the two tools pin it against each other.
+    keeps = ("flatbuffers",)
+    # Earlier releases go with a TOSA library that has no wheel.
+    needs = ("executorch>=1.1",)
+
+    def module_to_quantize(self, captured: Any) -> Any:
+        # Arm's passes refuse the submodule that holds the guards.
+        return captured.module(check_guards=False)
+
+    def edge_config(self, case: Case) -> Any:
+        from executorch.exir import EdgeCompileConfig
+
+        # As in all of Arm's own recipes.
+        return EdgeCompileConfig(**{"_check_ir_validity": False, **case.options.get("edge", {})})
