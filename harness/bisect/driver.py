@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from harness.analysis import Reading, Thresholds, change, explain, reading
+from harness.analysis.pairs import shows_less
 from harness.analysis.rows import Cell
 from harness.analysis.verdicts import is_machine_fault
 from harness.bisect.blaming import name_packages
@@ -16,6 +17,9 @@ from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, look
 from harness.errors import ExitStatus
 from harness.records import Outcome, Status
 from harness.stacks import Pin
+
+# A position in the range -> one cell's outcome there, or why it has no verdict.
+_Seen = dict[int, Outcome | tuple[Unknown, str]]
 
 
 @dataclass(frozen=True)
@@ -193,9 +197,9 @@ class Bisector:
     def _differ(self, before: Outcome, after: Outcome) -> bool:
         return change(before, after, self._thresholds) is not None
 
-    def _observations(self, cell: Cell) -> dict[int, Outcome | tuple[Unknown, str]]:
+    def _observations(self, cell: Cell) -> _Seen:
         """Oldest first."""
-        found: dict[int, Outcome | tuple[Unknown, str]] = {}
+        found: _Seen = {}
         newest: Outcome | None = None
         for position in reversed(range(self._floors.get(cell, 0), len(self._pins))):
             record = self._seen.records.get(self._pins[position])
@@ -209,7 +213,7 @@ class Bisector:
                 found[position] = Unknown.BROKEN, record.unusable
             elif record.complete or cell in record.results:
                 found[position] = Unknown.ABSENT, "no such case on this stack"
-        return dict(reversed(found.items()))
+        return _without_unproven_fixes(dict(reversed(found.items())))
 
     def _findings(self) -> list[LocatedChange]:
         located = []
@@ -290,3 +294,18 @@ def _no_verdict(outcome: Outcome, newest: Outcome | None) -> tuple[Unknown, str]
     if newest and not outcome.info.same_series(newest.info):
         return Unknown.ABSENT, "the case of this name is another on this stack"
     return None
+
+
+def _without_unproven_fixes(seen: _Seen) -> _Seen:
+    """A success that could not have shown the failure before it is no verdict on that failure."""
+    last: Outcome | None = None
+    unproven: _Seen = {}
+    for position, found in seen.items():
+        if not isinstance(found, Outcome):
+            continue
+        if last and last.failure and shows_less(last, found):
+            state = "vacuous" if found.vacuous else found.status
+            unproven[position] = Unknown.ABSENT, f"{state}: it could not have shown the failure"
+        else:
+            last = found
+    return seen | unproven

@@ -104,6 +104,23 @@ def test_ends_that_agree_are_the_answer_unless_scanned(lane):
     assert found(engine.bisect(scan=True)) == [("a", "regression", 2, 3), ("a", "fix", 3, 4)]
 
 
+@pytest.mark.parametrize(
+    "weak", [{"vacuous": True}, {"status": Status.LOWERED, "stage": Stage.SERIALIZE}]
+)
+def test_a_success_that_checks_too_little_neither_agrees_with_a_failure_nor_fixes_it(lane, weak):
+    results = {"A": make.wrong, "?": functools.partial(make.outcome, **weak), ".": make.outcome}
+
+    def bisect(story):
+        engine = lane(len(story), **{story: lambda build: results[story[build.night - 1]]})
+        return engine.bisect(swap=False)
+
+    answer = bisect("A?")
+    assert (answer.unchanged, answer.status) == ([], ExitStatus.INCOMPLETE)
+    (fix,) = bisect("AA?..").findings
+    assert (fix.after.name, list(fix.untested), fix.since) == (name(4), [name(3)], None)
+    assert found(bisect("AA..?")) == [("AA..?", "fix", 2, 3)]
+
+
 def test_broken_and_missing_builds_make_a_range(lane):
     engine = lane(9, a=letters("....AAAAA"))
     engine.importable = lambda nights: nights["executorch"] not in (1, 4, 9)
