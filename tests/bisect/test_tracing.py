@@ -33,7 +33,7 @@ NATIVE = {
 def line(tmp_path_factory):
     """The older build is two commits along a branch, and the newer is the end of main."""
     made = GitRepository(tmp_path_factory.mktemp("source"))
-    made.commit("Start", {"exir/__init__.py": ""})
+    made.commit("Start", {"exir/__init__.py": "", "backends/xnnpack/__init__.py": ""})
     made.git("checkout", "-b", "release")
     made.commit("Pick one", {"exir/picked.py": "1"})
     older = made.commit("Pick two", {"exir/picked.py": "2"})
@@ -64,9 +64,9 @@ class CommitEngine(FakeEngine):
     def sharing(self, carriers, package):
         return contextlib.nullcontext()
 
-    def trace(self):
+    def trace(self, flow="portable"):
         self.ran, seen, findings = [], Observations(self), []
-        for cell in self._cells(None):
+        for cell in [(case, flow) for case in self.cases]:
             sides = [seen.look(pin, [cell]).results[cell].outcome for pin in self.pins]
             stacks = (side.stack for side in sides)
             findings.append(LocatedChange(change(*sides), tuple(self.pins), *stacks, {}))
@@ -130,3 +130,15 @@ def test_a_native_change_gets_suspects_by_operator_and_backend(history, line):
     assert (answer.verdict, answer.commit) == (CommitVerdict.NATIVE, None)
     assert [s.title for s in answer.suspects] == [NATIVE[n][0] for n in (5, 11, 9)]
     assert "native code" in engine.text
+
+
+@pytest.mark.parametrize(
+    ("flow", "is_suspected"),
+    [("vulkan", True), ("xnnpack-int8", False), ("script", True), ("a-teams-own", True)],
+)
+def test_a_backend_is_ruled_out_only_by_a_flow_that_names_another(
+    history, line, flow, is_suspected
+):
+    engine = CommitEngine(history, line, a=lambda b: failing("A") if b.night == 2 else make.outcome)
+    (answer,) = engine.trace(flow)
+    assert (NATIVE[3][0] in [suspect.title for suspect in answer.suspects]) == is_suspected

@@ -29,21 +29,27 @@ class Clues:
     operators: frozenset[str]
     # The names of the files in the native log and the traceback.
     file_names: frozenset[str]
-    # The folder under backends/, or "" if nothing was delegated.
-    backend: str
+    # The folder under backends/; "" if nothing was delegated, and None if it may be any.
+    backend: str | None
     # Words to look for in titles -> their points. The fewer titles have one, the more it tells.
     title_words: dict[str, float]
 
     @classmethod
-    def of(cls, change: Change, titles: Sequence[str]) -> "Clues":
+    def of(cls, change: Change, titles: Sequence[str], backends: Collection[str]) -> "Clues":
+        """`titles` are those of the commits to be ranked, and `backends` those of their source."""
         sides = change.before, change.after
         failures = [side.failure for side in sides if side.failure]
         text = "\n".join(f"{f.message}\n{f.log}\n{f.traceback}" for f in failures)
         named = [name for f in failures for name in (f.diverges_at, *f.operator.split("+")) if name]
         operators = frozenset(filter(None, map(_stem, named or _operators(sides))))
         flow = re.split(r"[-_]", change.after.flow)[0]
+        backend: str | None = _FLOW_BACKENDS.get(flow, flow)
         all_portable = all(s.metrics.undelegated and not s.metrics.delegated for s in sides)
-        backend = "" if all_portable or flow == "portable" else _FLOW_BACKENDS.get(flow, flow)
+        if all_portable or flow == "portable":
+            backend = ""
+        elif backend not in backends:
+            # The flow of a script or a shipped file, or a team's own, is named after no backend.
+            backend = None
         words = {*operators, *_words(change.after.case).split("_")}
         words.update(re.findall(r"\d+$", change.after.info.issue))
         words.update(["fix"] if change.kind is ChangeKind.FIX else [])
@@ -74,7 +80,7 @@ class Clues:
 
     def concerns(self, path: str) -> bool:
         """False for the files of other backends."""
-        return _backend(path) in ("", self.backend)
+        return self.backend is None or backend_of(path) in ("", self.backend)
 
     def _file_score(self, path: str) -> float:
         name = PurePosixPath(path)
@@ -84,7 +90,7 @@ class Clues:
             score += _OPERATOR_FILE
         elif any(f"_{operator}_" in f"_{stem}_" for operator in self.operators):
             score += _OPERATOR_FILE / 2
-        is_own = _backend(path) == self.backend if self.backend else "kernels/" in path
+        is_own = "kernels/" in path if self.backend == "" else backend_of(path) == self.backend
         return score + (_OWN_BACKEND if is_own else 0)
 
 
@@ -103,6 +109,7 @@ def _words(text: str) -> str:
     return "_".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
-def _backend(path: str) -> str:
+def backend_of(path: str) -> str:
+    """Empty for a file that all backends share."""
     found = _BACKEND.search(path)
     return found[1] if found else ""

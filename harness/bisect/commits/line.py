@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from harness.bisect.commits.clues import Clues
+from harness.bisect.commits.clues import Clues, backend_of
 from harness.stacks.git import LoggedCommit
 from harness.stacks.layouts import SourceLayout, is_shipped
 from harness.stacks.names import WORKTREE
@@ -28,6 +28,8 @@ class CommitLine:
     # The first `base` of these are undone by their step.
     steps: list[LoggedCommit]
     base: int
+    # Those that the newer build's source has.
+    backends: frozenset[str]
 
     @classmethod
     def between(cls, source: Source, older: str, newer: str) -> "CommitLine | None":
@@ -46,7 +48,8 @@ class CommitLine:
             starts = back[0].parent if back else older, forth[0].parent if forth else newer
         undone, done = back[::-1], [*forth, *edits]
         revisions = [*(c.sha for c in undone), starts[0], *(c.sha for c in done)]
-        return cls(source.layout, revisions, [*undone, *done], len(undone))
+        backends = frozenset(map(backend_of, repository.files(newer)))
+        return cls(source.layout, revisions, [*undone, *done], len(undone), backends)
 
     def python_files(self, commit: LoggedCommit, loaded: Collection[str]) -> list[str]:
         """Those that the cell can have read. `loaded` is empty where that is not known."""

@@ -51,8 +51,9 @@ class Tracer:
         ends = Try(own_wheel, 0), Try(Carrier.NEWER, len(line.steps))
         self._builds = dict(zip(ends, findings[0].pins, strict=True))
         self._traces = []
+        titles = [commit.title for commit in line.steps]
         for finding in findings:
-            clues = Clues.of(finding.change, [commit.title for commit in line.steps])
+            clues = Clues.of(finding.change, titles, line.backends)
             search = CommitSearch(line.weights(clues, ()), line.base, tuple(self._carriers))
             self._traces.append(_CellTrace(finding, clues, search))
         # Why a commit could not be tested, where the machine or the network is the reason.
