@@ -1,11 +1,11 @@
 """One verdict from all the runs of a cell on a stack."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from harness.analysis.changes import Reading, reading
-from harness.analysis.fingerprints import fingerprint
+from harness.analysis.fingerprints import same_cause
 from harness.analysis.reuse_keys import difference
 from harness.analysis.rows import Cell
 from harness.records import Outcome, Status
@@ -44,22 +44,18 @@ def settle(outcomes: Iterable[Outcome]) -> Verdict:
     if all(map(is_machine_fault, runs)):
         return Verdict(runs[-1])
     runs = _comparable([run for run in runs if not is_machine_fault(run)])
-    results = [_result(run) for run in runs]
     fresh = [index for index, run in enumerate(runs) if run.fresh]
     # A fresh process overrules the forks before it, and a later fork can only put it in doubt.
-    if len(set(results[fresh[-1] if fresh else 0 :])) > 1:
+    if any(differ(run, runs[-1]) for run in runs[fresh[-1] if fresh else 0 :]):
         return Verdict(runs[-1], disputed=True)
     if not fresh:
         return Verdict(runs[-1])
     latest = [runs[index] for index in fresh[-2:]]
-    if _result(latest[0]) != _result(latest[-1]):
+    if differ(latest[0], latest[-1]):
         return Verdict(latest[-1] if latest[-1].failure else latest[0], flaky=True)
-    agreeing = [
-        run
-        for run, result in zip(runs, results, strict=True)
-        # An outcome that was stored again after an undone edit is no second run.
-        if result == results[-1] and run.reused_from != run.stack.name
-    ]
+    # An outcome that was stored again after an undone edit is no second run.
+    real_runs = [run for run in runs if run.reused_from != run.stack.name]
+    agreeing = [run for run in real_runs if not differ(run, runs[-1])]
     return Verdict(latest[-1], confirmed=len(agreeing) > 1)
 
 
@@ -75,8 +71,9 @@ def by_cell(outcomes: Iterable[Outcome]) -> dict[Cell, list[Outcome]]:
     return cells
 
 
-def _result(run: Outcome) -> Hashable:
-    return run.status, fingerprint(run)
+def differ(one: Outcome, other: Outcome) -> bool:
+    """Whether two runs of a cell disagree in their status, or in the cause of their failure."""
+    return one.status != other.status or bool(one.failure and not same_cause(one, other))
 
 
 def is_machine_fault(run: Outcome) -> bool:
@@ -104,7 +101,7 @@ def _limit_was_raised(run: Outcome, later: list[Outcome]) -> bool:
         )
     if run.failure and run.failure.kind == "MemoryLimit":
         return any(
-            _result(other) != _result(run)
+            differ(other, run)
             and (other.metrics.peak_memory or 0) >= (run.metrics.peak_memory or 0)
             for other in later
         )

@@ -7,12 +7,13 @@ from functools import cached_property
 
 from harness.analysis import Reading, cause_of, reading
 from harness.analysis.rows import Cell
+from harness.analysis.verdicts import differ
 from harness.errors import IncompleteError
 from harness.records import Failure
 from harness.redaction import redact
 from harness.runner.engine import Cells, Engine
 from harness.runner.measuring import measure
-from harness.runner.results import Result, differ
+from harness.runner.results import Result
 from harness.stacks import Pin, Unresolvable
 
 # A stack, and the cells to run on it.

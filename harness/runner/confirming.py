@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from harness.analysis import ChangeKind, Thresholds, Verdict, change, settle
 from harness.analysis.rows import Cell
-from harness.analysis.verdicts import by_cell
+from harness.analysis.verdicts import by_cell, differ
 from harness.errors import HarnessError
 from harness.records import Lane, Outcome, Stack
 from harness.redaction import redact
 from harness.runner.attribution import other_causes
 from harness.runner.engine import Engine
 from harness.runner.execution.reuse import stored_again
-from harness.runner.results import StackResult, differ
+from harness.runner.results import StackResult
 from harness.stacks import Pin
 
 # For each cause, one cell of this many cases is run again.

@@ -10,7 +10,7 @@ import msgspec
 
 from harness.analysis import fingerprint
 from harness.analysis.rows import Cell
-from harness.analysis.verdicts import is_machine_fault
+from harness.analysis.verdicts import differ, is_machine_fault
 from harness.errors import HarnessError, IncompleteError, UsageError
 from harness.history import History
 from harness.project import Project
@@ -23,7 +23,7 @@ from harness.runner.execution.live_stack import LiveStack, SharedProbe, default_
 from harness.runner.execution.progress import Progress, showing
 from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.saved_programs import SavedPrograms
-from harness.runner.results import CutShort, Result, StackResult, differ
+from harness.runner.results import CutShort, Result, StackResult
 from harness.runner.spread.running import run_tasks
 from harness.runner.variations import Variations
 from harness.stacks import Pin, Stacks, Unresolvable

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.analysis import Verdict, fingerprint
+from harness.analysis import Verdict
 from harness.analysis.budgets import Budget
 from harness.analysis.rows import Cell
+from harness.analysis.verdicts import differ
 from harness.errors import HarnessError, IncompleteError
 from harness.records import Failure, Outcome, Stack
 
@@ -63,7 +64,3 @@ class CutShort(IncompleteError):
     def __init__(self, reason: str, result: StackResult) -> None:
         super().__init__(reason)
         self.result = result
-
-
-def differ(first: Outcome, second: Outcome) -> bool:
-    return (first.status, fingerprint(first)) != (second.status, fingerprint(second))

@@ -10,6 +10,7 @@ import msgspec
 from harness.analysis import settle
 from harness.analysis.old_files import KEEP
 from harness.analysis.rows import Cell
+from harness.analysis.verdicts import differ
 from harness.history import History
 from harness.records import MEASURED, Outcome, Run, Status
 from harness.runner.client.messages import Fault, Step, Task, Transcript
@@ -25,7 +26,7 @@ from harness.runner.execution.planning import flows_by_layer, with_requirements
 from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.reuse import StoredOutcomes, is_built_first, reuse_key
 from harness.runner.execution.saved_programs import SavedPrograms
-from harness.runner.results import Result, StackResult, differ
+from harness.runner.results import Result, StackResult
 from harness.stacks import BrokenStack, Unresolvable
 
 
