@@ -23,6 +23,8 @@ _VARIABLE = [
         (r" ?\(?\bhttps?://[^\s)]+\)?", ""),
         (r"(?<![\w>])(?:site-packages|~|\.{0,2})(?:/[\w.@+-]+){2,}/?", "<path>"),
         (r"(?<![\w./-])(?:[\w.-]+/)+[\w-]+\.(?:py|cpp|h|so|pte|pt2?)\b", "<path>"),
+        # The probe's scratch folder is stored as tmp/.
+        (r"(?<![\w./-])tmp(?:/[\w.@+-]+)+", "<path>"),
         (r"\b0x[0-9a-fA-F]{3,}\b", "<address>"),
         (r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}(?:-[0-9a-f]+)*\b", "<id>"),
         (r"\b[LG]\['\w+'\](?:\[[^\]]*\]|\.\w+(?:\(\))?)*", "<input>"),

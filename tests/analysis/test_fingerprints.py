@@ -51,6 +51,10 @@ SAME = {
         at_run(RANGE),
         at_run(RANGE.replace("4", "512"), before=at_run(DIM_ORDER).failure.log + "\n"),
     ),
+    "temporary folders": (
+        failed(message="Command '['flatc', '-o', 'tmp/tmpje4cqxcb', 'tmp/tmpje4cqxcb/a.fbs']'"),
+        failed(message="Command '['flatc', '-o', 'tmp/tmp7mzny_57', 'tmp/tmp7mzny_57/a.fbs']'"),
+    ),
     "symbols and advice": (
         failed(message="Could not guard on u0 < 3 (unhinted: u0 < 3).  (Size-like symbols: u0)"),
         failed(message="Could not guard on u17 < 200 (unhinted: u17 < 200).\n\nconsider this"),
