@@ -5,7 +5,7 @@ import re
 import time
 from bisect import insort
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from harness.errors import IncompleteError, UsageError
 from harness.explore.findings import ExplorationReport, NewFailure
 from harness.explore.running import ProgramOutcome, ProgramRunner
 from harness.explore.shrinking import shrink
-from harness.explore.triage import Harm, all_known
+from harness.explore.triage import Harm, all_known, cause_key
 from harness.generator import generate
 from harness.generator.source import case_source
 from harness.generator.themes import THEMES
@@ -43,9 +43,10 @@ class Exploration:
         self._baseline = runner.engine.stacks.identify(runner.baseline) if runner.baseline else None
         baseline = runner.baseline.name if runner.baseline else None
         self._report = ExplorationReport(stack=runner.pin.name, baseline=baseline, seed=seed)
-        # Fingerprint -> the shortest program that has it.
-        self._waiting: dict[str | None, ProgramOutcome] = {}
-        self._handled: set[str | None] = set()
+        # A cause -> the shortest program that has it.
+        self._waiting: dict[Hashable, ProgramOutcome] = {}
+        # The causes and fingerprints that have had their turn.
+        self._handled: set[Hashable] = set()
         self._shrunk: list[ProgramOutcome] = []
 
     def run(self, seconds: float) -> ExplorationReport:
@@ -95,7 +96,7 @@ class Exploration:
         cells += Counter({"new": len(new), "not right on the baseline": len(failures) - len(new)})
         for one in new:
             if not self._is_explained(one):
-                cause = fingerprint(one.outcome)
+                cause = cause_key(one.outcome)
                 self._waiting[cause] = min(self._waiting.get(cause, one), one, key=_urgency)
         report.cells = dict(cells.most_common())
         report.programs += len(programs)
@@ -113,14 +114,14 @@ class Exploration:
         return "known" if self._known.has_cause(outcome, new_since=self._baseline) else None
 
     def _is_explained(self, failure: ProgramOutcome) -> bool:
-        is_handled = fingerprint(failure.outcome) in self._handled
+        is_handled = not self._handled.isdisjoint(_keys(failure))
         return is_handled or any(_explains(small, failure) for small in self._shrunk)
 
     def _work_out_worst(self, deadline: float) -> None:
         failure = min(self._waiting.values(), key=_urgency)
         small = shrink(self._runner, failure, deadline)
-        is_new = not (fingerprint(small.outcome) in self._handled or self._dismissal(small.outcome))
-        self._handled |= {fingerprint(failure.outcome), fingerprint(small.outcome)}
+        is_new = self._handled.isdisjoint(_keys(small)) and not self._dismissal(small.outcome)
+        self._handled |= _keys(failure) | _keys(small)
         self._shrunk.append(small)
         self._waiting = {k: one for k, one in self._waiting.items() if not self._is_explained(one)}
         if is_new:
@@ -154,6 +155,10 @@ class Exploration:
         except UsageError as error:
             self._tell(str(error))
             return False
+
+
+def _keys(failure: ProgramOutcome) -> set[Hashable]:
+    return {cause_key(failure.outcome), fingerprint(failure.outcome)}
 
 
 def _urgency(failure: ProgramOutcome) -> tuple[int, int]:

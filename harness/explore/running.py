@@ -14,7 +14,7 @@ from harness.generator import Program
 from harness.generator.source import case_source
 from harness.history import History
 from harness.project import Project
-from harness.records import Outcome, Status
+from harness.records import Outcome
 from harness.repro.folder import ReproSummary
 from harness.repro.reproduce import Reproduction
 from harness.repro.target import FailingCell
@@ -96,13 +96,15 @@ def program_runner(
     flows: Sequence[str] = (),
     workers: int | None = None,
     timeout: float | None = None,
+    history: History | None = None,
 ) -> Iterator[ProgramRunner]:
+    """`history` is for a caller that goes on to run cases with the engine."""
     project.results.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         # Inside the project, where its own flows are found.
         folder = tempfile.TemporaryDirectory(prefix=".explore-", dir=project.results)
         scratch = Path(held.enter_context(folder)).resolve()
-        history = held.enter_context(History.open(scratch / "results.db"))
+        history = history or held.enter_context(History.open(scratch / "results.db"))
         (empty := scratch / "empty.py").write_text(case_source([]), encoding="utf-8")
         selection = Selection((empty,), tuple(flows))
         engine = Engine(project, history, selection, workers=workers, timeout=timeout or _TIMEOUT)
@@ -113,7 +115,4 @@ def program_runner(
 
 
 def _is_right(before: Outcome, failure: Outcome) -> bool:
-    """Whether it succeeded at the stage of the failure, in a way that could have failed."""
-    if before.status is Status.LOWERED:
-        return got_past(before, failure.stage)
-    return before.status is Status.PASSED and not before.vacuous
+    return before.status.is_success and got_past(before, failure.stage)

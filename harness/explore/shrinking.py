@@ -3,6 +3,7 @@
 import time
 
 from harness.explore.running import ProgramOutcome, ProgramRunner
+from harness.explore.triage import cause_key
 from harness.generator.program import PLAINER, Program
 from harness.records import Outcome
 from harness.repro.sameness import alike
@@ -34,4 +35,5 @@ def shrink(runner: ProgramRunner, original: ProgramOutcome, deadline: float) -> 
 def _is_same(original: Outcome, smaller: Outcome) -> bool:
     """A wrong result may not move to another operator, which would be another bug."""
     places = {one.failure.diverges_at for one in (original, smaller) if one.failure}
-    return alike(original, smaller) and len(places - {""}) <= 1
+    is_alike = alike(original, smaller) and len(places - {""}) <= 1
+    return is_alike or (smaller.status.is_failure and cause_key(original) == cause_key(smaller))

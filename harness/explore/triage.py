@@ -1,17 +1,20 @@
 """Which failures are worth a person's time, and which first."""
 
 import re
+from collections.abc import Hashable
 from enum import StrEnum
 
-from harness.analysis import KnownFailures, explain
+from harness.analysis import KnownFailures, explain, fingerprint
+from harness.analysis.changes import PROGRESS
 from harness.analysis.known import FILE_NAME
 from harness.project import BUILTIN, Project
-from harness.records import Outcome, Status
+from harness.records import Outcome, Stage, Status
+from harness.tracebacks import frames_of
 
 # How upstream says that it does not take something. Old runtimes abort to say it.
 _REFUSAL = re.compile(
     r"not (?:\w+ )?(?:supported|implemented)|unsupported|n[o']t support|only supports?\b"
-    r"|NotImplementedError|Unhandled dtype|mismatched dtypes|Constraints violated"
+    r"|NotImplementedError|Unhandled (?:\w+ )?dtype|mismatched dtypes|Constraints violated"
     r"|Missing (?:operator|out variants)|not (?:in Core ATen|Aten Canonical)"
     # A kernel's check of dtypes, layouts, ranks or signs. One of sizes or indices may be a fault.
     r"|error 0x12:.*(?:dim.order|type|castable|\.dim\(\) ==|must be)",
@@ -42,6 +45,20 @@ class Harm(StrEnum):
     @property
     def is_grave(self) -> bool:
         return self in (Harm.WRONG_RESULT, Harm.CRASH)
+
+
+def cause_key(outcome: Outcome) -> Hashable:
+    """The fingerprint; or for an exception in a package, where it was raised and from where.
+
+    Messages often name a program's nodes, which would make each program's failure a cause.
+    """
+    assert outcome.failure is not None
+    failure = outcome.failure
+    frames = frames_of(failure.traceback, failure.kind, failure.message)[-2:]
+    is_lowering = PROGRESS[outcome.stage] <= PROGRESS[Stage.SERIALIZE]
+    if is_lowering and outcome.status is Status.FAILED and frames and frames[-1].package:
+        return failure.kind, *((frame.file, frame.line) for frame in frames)
+    return fingerprint(outcome)
 
 
 def all_known(project: Project) -> KnownFailures:
