@@ -20,15 +20,13 @@ from harness.runner.collect.flows import PTE, SCRIPT
 from harness.stacks import Stacks
 from harness.text import counted
 
-Minutes = Annotated[float, Option(metavar="N", min=0.001, max=10_000, help="The time to spend.")]
-
 
 def command(
     stack: Annotated[str | None, Option(metavar="S", help="Default: the newest release.")] = None,
     python: Annotated[
         Path | None, Option(metavar="EXE", help="Use this environment as it is.")
     ] = None,
-    minutes: Minutes = 10,
+    minutes: options.Minutes = 10,
     seed: Annotated[int | None, Option(metavar="N", min=0, help="Default: a random one.")] = None,
     flow: Annotated[
         list[str] | None,

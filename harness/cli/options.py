@@ -29,6 +29,7 @@ Timeout = Annotated[
     float | None,
     Option("--timeout", metavar="SECONDS", min=0.001, help="Time allowed for one cell."),
 ]
+Minutes = Annotated[float, Option(metavar="N", min=0.001, max=10_000, help="The time to spend.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and all else on stderr.")]
 SourceOptions = Annotated[
     list[str] | None,

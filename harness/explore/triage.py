@@ -48,7 +48,7 @@ class Harm(StrEnum):
 
 
 def cause_key(outcome: Outcome) -> Hashable:
-    """The fingerprint; or for an exception in a package, where it was raised and from where.
+    """The fingerprint; or for an exception before the program runs, its two innermost frames.
 
     Messages often name a program's nodes, which would make each program's failure a cause.
     """
@@ -56,7 +56,8 @@ def cause_key(outcome: Outcome) -> Hashable:
     failure = outcome.failure
     frames = frames_of(failure.traceback, failure.kind, failure.message)[-2:]
     is_lowering = PROGRESS[outcome.stage] <= PROGRESS[Stage.SERIALIZE]
-    if is_lowering and outcome.status is Status.FAILED and frames and frames[-1].package:
+    is_placed = frames and (frames[-1].package or failure.in_own_flow)
+    if is_lowering and is_placed and outcome.status is Status.FAILED:
         return failure.kind, *((frame.file, frame.line) for frame in frames)
     return fingerprint(outcome)
 
