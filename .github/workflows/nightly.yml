@@ -28,6 +28,9 @@ on:
       macos-shards:
         description: macOS jobs for each new stack, to run CoreML. 0 for none.
         type: string
+      explore-minutes:
+        description: Minutes for each stack to look for upstream's regressions with generated programs. Empty for none.
+        type: string
       site:
         description: Where the site goes, pages or artifact. Empty for Pages only if the repository is public.
         type: string
@@ -37,6 +40,8 @@ env:
   STACKS: ${{ inputs.stacks || '' }}
   SHARDS: ${{ inputs.shards || '4' }}
   MACOS_SHARDS: ${{ inputs.macos-shards || '1' }}
+  # Only the harness's own repository explores unasked.
+  EXPLORE_MINUTES: ${{ inputs.explore-minutes || (inputs.harness && '0') || '5' }}
   # A runner has 14 GB of disk, and one CUDA build takes half of that.
   HARNESS_CPU_WHEELS: "1"
 
@@ -110,6 +115,10 @@ jobs:
           STACK: ${{ matrix.job.stack }}
           SHARD: ${{ matrix.job.shard }}
           MACOS: ${{ matrix.job.macos || '' }}
+      - if: ${{ !cancelled() && env.EXPLORE_MINUTES != '0' && endsWith(matrix.job.id, '-linux-1') }}
+        run: harness nightly explore --minutes "$EXPLORE_MINUTES" -- "$STACK"
+        env:
+          STACK: ${{ matrix.job.stack }}
       - &pack
         if: always()
         run: harness nightly pack "$RUNNER_TEMP/archive/$ID.zip"

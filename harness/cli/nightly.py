@@ -98,6 +98,33 @@ def run(
 
 
 @command.command()
+def explore(
+    stack: Annotated[str, Argument(metavar="S")],
+    minutes: options.Minutes = 5,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="Default: today's date, as YYYYMMDD.")
+    ] = None,
+    workers: options.Workers = None,
+    db: options.Database = None,
+) -> None:
+    """Try generated programs against an earlier stack of the lane, and keep what regressed.
+
+    Exit status: 1 if it kept a case.
+    """
+    # Imported late, as in `run`.
+    from harness.nightly.exploring import explore_night
+
+    project = Project.find()
+    with History.open(db or project.database) as history:
+        kept = explore_night(
+            project, history, stack, minutes, seed, workers, lambda text: _tell([_line(text)])
+        )
+    lines = [f"{found.case}: {_line(found.message)}" for found in kept]
+    _tell([*lines, f"Kept {counted(len(kept), 'confirmed regression')}."])
+    raise typer.Exit(ExitStatus.FAILURES if kept else ExitStatus.OK)
+
+
+@command.command()
 def pack(
     archive: Annotated[Path, Argument(metavar="FILE.zip", dir_okay=False)],
     db: options.Database = None,

@@ -21,8 +21,10 @@ This branch is the history of export-harness's nightly job. `harness nightly sav
 `harness nightly load` rebuilds the database from it.
 """
 HISTORY = "history"
+# Case files of the regressions that `harness nightly explore` found.
+EXPLORED = "explored"
 # Folders that mirror those of the same name in results/.
-MIRRORED = ("pins", "programs", baselines.FOLDER)
+MIRRORED = ("pins", "programs", baselines.FOLDER, EXPLORED)
 
 _NO_LANE = "other"
 _PLANS = "plans"
@@ -34,6 +36,7 @@ _CONTENTS = {
     rf"pins/hashes/{_NAME}\.txt": rb"[0-9a-f]{64}\n",
     rf"pins/commits/{_NAME}\.txt": rb"[0-9a-f]{7,40}\n",
     rf"programs/\d+\.\d+\.\d+(\.post\d+)?/{_NAME}\.(pte|calls)": rb"(?s).+",
+    rf"{EXPLORED}/program_\d+_\d+_\w{{1,100}}\.py": rb"[ -~\n]{1,50000}",
 }
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.analysis.baselines import Baselines, base_flow
 from harness.errors import ExitStatus
 from harness.history import History
+from harness.nightly import layout
 from harness.project import Project
 from harness.records import Status
 from harness.runner.collect.selection import Selection
@@ -26,7 +27,8 @@ def run_job(
 ) -> Summary:
     platform = StackConfig.of(project).platform
     system = platform.partition("-")[0] if only_native else None
-    selection = Selection(everything=True, shard=shard, runs_on=system)
+    explored = tuple(sorted((project.results / layout.EXPLORED).glob("*.py")))
+    selection = Selection(everything=True, shard=shard, runs_on=system, added=explored)
     flows_run_before = _flows_run(history, platform)
     engine = Engine(project, history, selection, workers=workers, show_progress=True)
     pins = [engine.stacks.one(stack, "a job")]

@@ -8,7 +8,7 @@ from tests.rehearsal.actions import WORKFLOWS, called_by
 
 # Locking counts: it may build a source package that a nightly asks for.
 RUNS_UPSTREAM_CODE = re.compile(
-    r"harness (run|bisect|repro|pin|stacks|nightly (plan|run))\b|\.ci/run"
+    r"harness (run|bisect|repro|pin|explore|stacks|nightly (plan|run|explore))\b|\.ci/run"
 )
 
 

@@ -22,7 +22,7 @@ from pathlib import Path
 import yaml
 
 WORKFLOWS = Path(__file__).parents[2] / ".github" / "workflows"
-_TOKEN = re.compile(r"'[^']*'|&&|\|\||[!=]=|!|[A-Za-z_][\w.-]*\(?|[()]")
+_TOKEN = re.compile(r"'[^']*'|&&|\|\||[!=]=|!|[A-Za-z_][\w.-]*\(?|[(),]")
 _OPERATORS = {"&&": "and", "||": "or", "!": "not"}
 
 
@@ -96,7 +96,7 @@ class Player:
             "runner": {"temp": str(home / "temp")},
             "steps": {},
         }
-        context["env"] = _expand(job.get("env", {}), context)
+        context["env"] = _expand(self._workflow.get("env", {}) | job.get("env", {}), context)
         if job["permissions"].get("id-token") == "write":
             context["env"]["ACTIONS_ID_TOKEN_REQUEST_URL"] = f"{self._github.url}/id-token"
             context["env"]["ACTIONS_ID_TOKEN_REQUEST_TOKEN"] = "job"
@@ -108,10 +108,7 @@ class Player:
                 inputs = _expand(step.get("with", {}), context)
                 status, outputs = 0, self._action(step["uses"], inputs, home / "work")
             else:
-                first, last = (
-                    _expand(one.get("env", {}), context) for one in (self._workflow, step)
-                )
-                given = [first, context["env"], last]
+                given = [context["env"], _expand(step.get("env", {}), context)]
                 status, outputs = self._run(name, step["run"], given, home)
             sound &= status == 0
             outcome = "failure" if status else "success"
@@ -205,4 +202,5 @@ def _evaluate(expression, context):
     assert not _TOKEN.sub("", expression).strip(), f"cannot play {expression}"
     functions = {"always": lambda: True, "success": lambda: True, "cancelled": lambda: False}
     python = " ".join(map(translated, _TOKEN.findall(expression)))
-    return eval(python, {**functions, "fromJSON": json.loads, "look_up": look_up})
+    functions |= {"fromJSON": json.loads, "endsWith": str.endswith}
+    return eval(python, {**functions, "look_up": look_up})

@@ -33,6 +33,8 @@ class Selection:
     names: tuple[tuple[Path, str], ...] = ()
     # Only the flows whose programs need this system, such as "macos".
     runs_on: str | None = None
+    # Case files that count among the project's, though they are not in cases/.
+    added: tuple[Path, ...] = ()
 
     def files(self, project: Project) -> list[CaseFile]:
         return self.scan(project)[0]
@@ -44,7 +46,7 @@ class Selection:
         data = [given.resolve() for given in self.paths if given.suffix == ".ptd"]
         if data and [given.suffix for given in self.paths].count(".pte") != 1:
             raise UsageError(f"{data[0].name} holds only weights; name one .pte file with it")
-        for given in self.paths or (project.cases,):
+        for given in self.paths or (project.cases, *self.added):
             # The commands that the harness prints name built-in cases as `cases/...`.
             is_case = given.parts[:1] == ("cases",) and len(given.parts) > 1
             path = (case_file(Path.cwd(), given) if is_case else given).resolve()
