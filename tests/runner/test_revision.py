@@ -1,3 +1,6 @@
+import pytest
+
+from harness.errors import UsageError
 from harness.git import git
 from harness.project import Project
 from harness.runner.collect.revision import at_revision
@@ -5,12 +8,28 @@ from harness.runner.collect.selection import Selection
 from tests.runner.cli import Scratch
 
 
+def commit(folder):
+    author = ("-c", "user.name=t", "-c", "user.email=t@example.invalid")
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "first"]):
+        git(folder, *command, variables={})
+
+
+def test_a_fault_at_the_revision_is_named_as_such(tmp_path):
+    scratch = Scratch(tmp_path)
+    scratch.cases("model", "def broken(:")
+    commit(tmp_path)
+    scratch.cases("model", "")
+    with (
+        pytest.raises(UsageError, match=r"^HEAD:cases/model\.py:\d+: does not parse"),
+        at_revision(Project.find(tmp_path), Selection(), "HEAD"),
+    ):
+        pass
+
+
 def test_the_revision_gets_untracked_weights_but_no_new_code(tmp_path):
     scratch = Scratch(tmp_path)
     scratch.write(".gitignore", "downloads/\n")
-    author = ("-c", "user.name=t", "-c", "user.email=t@example.invalid")
-    for command in (["init"], ["add", "."], [*author, "commit", "-m", "first"]):
-        git(tmp_path, *command, variables={})
+    commit(tmp_path)
     for name in ("cases/new.py", "cases/new.pt", "downloads/model.pt", "downloads/modeling.py"):
         scratch.write(name, "")
     with at_revision(Project.find(tmp_path), Selection(), "HEAD") as (earlier, selection):

@@ -35,9 +35,13 @@ def at_revision(
             return copy / path.resolve().relative_to(top) if inside else path
 
         earlier = replace(project, root=then(project.root))
-        wanted = map(then, selection.paths or (project.cases,))
-        paths = tuple(p for p in wanted if p.is_file() or case_files_under(p, earlier.root))
-        yield earlier, replace(selection, paths=paths, shard=(1, 1)) if paths else None
+        try:
+            wanted = map(then, selection.paths or (project.cases,))
+            paths = tuple(p for p in wanted if p.is_file() or case_files_under(p, earlier.root))
+            yield earlier, replace(selection, paths=paths, shard=(1, 1)) if paths else None
+        except UsageError as error:
+            # The folder will be gone, so name its files as git does.
+            raise UsageError(str(error).replace(f"{copy}/", f"{revision}:")) from None
 
 
 def _link_unversioned(top: Path, copy: Path, project: Project) -> None:
