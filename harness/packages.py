@@ -13,4 +13,10 @@ REPOSITORIES = {
     "torchvision": "pytorch/vision",
     "torch-xla": "pytorch/xla",
     "coremltools": "apple/coremltools",
+    "nncf": "openvinotoolkit/nncf",
+    "onnx": "onnx/onnx",
+    "onnx-ir": "onnx/ir-py",
+    "onnxruntime": "microsoft/onnxruntime",
+    "onnxscript": "microsoft/onnxscript",
+    "openvino": "openvinotoolkit/openvino",
 }

@@ -6,6 +6,7 @@
 # tags = ["models", "extended"]
 # flows = ["xnnpack", "coreml"]
 # needs = ["executorch>=1.0"]
+# nightly-flows = ["xnnpack-8da4w", "onnx", "aoti"]
 # ///
 """transformers' architectures, with one or two narrow layers."""
 

@@ -3,6 +3,7 @@
 # self-contained = true
 # tags = ["models", "extended"]
 # flows = ["xnnpack", "coreml"]
+# nightly-flows = ["openvino", "onnx", "aoti"]
 # ///
 """torchvision's architectures, narrow and shallow where their constructors allow it."""
 

@@ -1,6 +1,7 @@
 # /// script
 # [tool.harness]
 # tags = ["fusion", "extended"]
+# nightly-flows = ["openvino", "tosa", "tosa-int8", "ethos-u", "vulkan", "onnx", "aoti"]
 # ///
 """Each producer followed by each consumer that a backend may fuse into it."""
 

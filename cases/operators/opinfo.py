@@ -2,6 +2,7 @@
 # [tool.harness]
 # self-contained = true
 # tags = ["operators", "extended"]
+# nightly-flows = ["openvino", "tosa", "tosa-int8", "ethos-u", "vulkan", "onnx", "aoti"]
 # ///
 """One case for each line of samples.jsonl, which tools/freeze_opinfo.py writes."""
 

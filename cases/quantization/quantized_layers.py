@@ -3,6 +3,7 @@
 # self-contained = true
 # tags = ["quantization", "extended"]
 # flows = ["xnnpack-int8"]
+# nightly-flows = ["tosa-int8", "ethos-u", "coreml-int8"]
 # ///
 """The patterns that XNNPACK's quantizer annotates. The calls are also the calibration data."""
 

@@ -1,7 +1,7 @@
 """Operators by flow and release, and old files by runtime."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import Version
@@ -10,7 +10,7 @@ from harness.analysis.fingerprints import fingerprint, signature
 from harness.analysis.old_files import OUTSIDE_PROMISE, parse_flow
 from harness.analysis.status import StackStatus
 from harness.analysis.verdicts import Verdict
-from harness.records import Outcome, Status
+from harness.records import Lane, Outcome, Stack, Status
 
 # A failure that names no operator counts against all of a program that has no more than this.
 _FEW_OPERATORS = 3
@@ -53,6 +53,16 @@ class SupportCount:
 Tables = dict[str, dict[str, dict[str, SupportCount]]]
 
 
+@dataclass(frozen=True)
+class SideBySide:
+    """All flows on one stack."""
+
+    stack: Stack
+    flows: list[str]
+    # Operator -> flow -> its count.
+    rows: dict[str, dict[str, SupportCount]]
+
+
 def operator_tables(stacks: Iterable[StackStatus]) -> Tables:
     verdicts = [
         (status.stack.key, span.verdict)
@@ -79,6 +89,24 @@ def operator_tables(stacks: Iterable[StackStatus]) -> Tables:
                 count.add(None)
                 count.suspected.append(outcome)
     return {flow: dict(sorted(rows.items())) for flow, rows in sorted(tables.items())}
+
+
+def with_most_flows(stacks: Sequence[StackStatus], tables: Tables) -> SideBySide | None:
+    """Of equal stacks, a release and then the newest."""
+    views = []
+    for status in stacks:
+        rows: dict[str, dict[str, SupportCount]] = defaultdict(dict)
+        for flow, table in tables.items():
+            for operator, counts in table.items():
+                if status.stack.key in counts:
+                    rows[operator][flow] = counts[status.stack.key]
+        if flows := sorted({flow for row in rows.values() for flow in row}):
+            views.append(SideBySide(status.stack, flows, dict(sorted(rows.items()))))
+    return max(
+        reversed(views),
+        key=lambda view: (len(view.flows), view.stack.lane == Lane.RELEASE),
+        default=None,
+    )
 
 
 def old_file_tables(stacks: Iterable[StackStatus]) -> Tables:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "repro": "Write a verified standalone script and issue text for a failure.",
     "explore": "Look for new bugs with generated programs.",
     "report": "Render the history as a static site.",
+    "flows": "List the flows, and how far each goes on a stack and this machine.",
     "pin": "Lock releases and nightlies.",
     "stacks": "List and prune the built environments.",
     "publish": "Keep one GitHub issue per confirmed regression.",

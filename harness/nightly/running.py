@@ -1,4 +1,4 @@
-"""Runs a night's shard as `harness run` does, but a flow's first night is its baseline."""
+"""Runs a night's shard, with the files' nightly flows. A flow's first night is its baseline."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -28,7 +28,9 @@ def run_job(
     platform = StackConfig.of(project).platform
     system = platform.partition("-")[0] if only_native else None
     explored = tuple(sorted((project.results / layout.EXPLORED).glob("*.py")))
-    selection = Selection(everything=True, shard=shard, runs_on=system, added=explored)
+    selection = Selection(
+        everything=True, shard=shard, runs_on=system, added=explored, nightly=True
+    )
     flows_run_before = _flows_run(history, platform)
     engine = Engine(project, history, selection, workers=workers, show_progress=True)
     pins = [engine.stacks.one(stack, "a job")]

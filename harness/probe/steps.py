@@ -111,6 +111,13 @@ def check(flow: list[str], layer: str | None) -> dict[str, Any]:
         return {"missing": loaded.missing(), "shares_export": loaded.shares_export}
 
 
+def ability(flow: list[str], layer: str | None, env: list[tuple[str, str]]) -> dict[str, Any]:
+    _prepare(layer, env)
+    with loading.using_flow(*flow) as loaded:
+        missing = loaded.missing()
+        return {"missing": missing, "cannot_run": None if missing else loaded.cannot_run()}
+
+
 def load(path: str, layer: str | None, env: list[tuple[str, str]]) -> list[dict[str, Any]]:
     """Import a case file, and give its declarations."""
     _prepare(layer, env)
@@ -227,6 +234,7 @@ def measure(action: str, **arguments: Any) -> Any:
 _STEPS: dict[str, Callable[..., Any]] = {
     "import": import_stack,
     "check": check,
+    "ability": ability,
     "load": load,
     "script": script,
     "pte": pte,

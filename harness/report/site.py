@@ -59,8 +59,8 @@ def files(report: ReportData) -> Iterator[File]:
     for flow in operators:
         name = f"operators/{slug(flow)}.html"
         yield page(name, "operators.html", tables=operators, flow=flow, groups=columns)
-    first = next(iter(operators), None)
-    yield page("operators.html", tables=operators, flow=first, groups=columns)
+    widest = support.with_most_flows(shown, operators)
+    yield page("operators.html", tables=operators, flow=None, widest=widest)
     yield page("old-files.html", tables=old_files, groups=columns)
     yield page("failures.html", pages=failures.values())
     yield page("stacks.html")

@@ -18,12 +18,13 @@ from harness.runner.client.messages import Task, Transcript
 from harness.runner.collect.catalog import Catalog
 from harness.runner.collect.cell import CellPlan
 from harness.runner.collect.selection import Selection
+from harness.runner.execution.abilities import ability
 from harness.runner.execution.batch import Batch, Order
 from harness.runner.execution.live_stack import LiveStack, SharedProbe, default_workers
 from harness.runner.execution.progress import Progress, showing
 from harness.runner.execution.recordings import Recordings
 from harness.runner.execution.saved_programs import SavedPrograms
-from harness.runner.results import CutShort, Result, StackResult
+from harness.runner.results import CutShort, FlowAbility, Result, StackResult
 from harness.runner.spread.running import run_tasks
 from harness.runner.variations import Variations
 from harness.stacks import Pin, Stacks, Unresolvable
@@ -147,6 +148,11 @@ class Engine:
         if lacking := [cell for cell, file in files.items() if not file.exists()]:
             self._run_unseen(pin, _order(lacking, is_experiment=True, saves_programs=True))
         return {cell: file for cell, file in files.items() if file.exists()}
+
+    def abilities(self, pin: Pin) -> list[FlowAbility]:
+        """Of the built-in flows, and those that the selected files could name."""
+        with closing(LiveStack(self.project, self.stacks, pin, self._timeout)) as live:
+            return [ability(flow, live) for flow in self.catalog.every_flow()]
 
     @contextmanager
     def cold_probe(self, pin: Pin) -> Iterator[str]:

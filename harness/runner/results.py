@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harness.analysis import Verdict
 from harness.analysis.budgets import Budget
@@ -64,3 +64,14 @@ class CutShort(IncompleteError):
     def __init__(self, reason: str, result: StackResult) -> None:
         super().__init__(reason)
         self.result = result
+
+
+@dataclass(frozen=True)
+class FlowAbility:
+    """How far a flow goes on one stack and this machine, and why no further."""
+
+    name: str
+    reach: Literal["runs", "lowers", "skipped", "broken"]
+    reason: str = ""
+    # Package -> the version that the flow adds to the stack.
+    adds: dict[str, str] = field(default_factory=dict)

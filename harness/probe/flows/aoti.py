@@ -1,3 +1,4 @@
+import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,8 @@ class Aoti(BaseFlow):
 
     name = "aoti"
     needs = ("torch>=2.6",)
-    # On macOS it is the clang that Inductor uses there.
-    needs_tools = ("g++",)
+    # Inductor names its precompiled headers by a digest from openssl.
+    needs_tools = ("g++", "openssl")
 
     def environment(self) -> Mapping[str, str]:
         # The cores go to workers.
@@ -48,4 +49,6 @@ class Aoti(BaseFlow):
         return {"compile": _COMPILE, "load": "run = torch._inductor.aoti_load_package(package)"}
 
     def warm_up(self) -> None:
-        import torch._inductor.compile_fx  # noqa: F401
+        """Compiling would start a thread. Inductor's own cache spares later cells the headers."""
+        importlib.import_module("torch._inductor.compile_fx")
+        importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()

@@ -75,8 +75,6 @@ class Flow(BaseFlow):
         edge = self.lower(programs, case)
         lowered = {name: edge.exported_program(name) for name in programs}
         channel.tell(**graphs.delegation(lowered))
-        if type(self).partitioners is not Flow.partitioners and not graphs.partitions(lowered):
-            channel.note("nothing was delegated")
         layouts = {name: MethodLayout.of(program) for name, program in lowered.items()}
         channel.enter("serialize")
         file, manager = folder / "program.pte", self.serialize(edge, case)

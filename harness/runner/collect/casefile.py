@@ -41,6 +41,8 @@ class Header(_SharedOptions, frozen=True):
 
     # The author's word that its cases and flows read only their modules and the files beside it.
     self_contained: bool = False
+    # Further flows, which only the nightly job runs unasked.
+    nightly_flows: tuple[str, ...] = ()
 
 
 class Declaration(_SharedOptions, frozen=True, kw_only=True, omit_defaults=True):

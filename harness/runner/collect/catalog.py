@@ -46,6 +46,9 @@ class Catalog:
             c for c in cells if self.selection.matches(c.case, c.flow.name, c.tags, c.file.path)
         ]
 
+    def every_flow(self) -> list[FlowInfo]:
+        return self._finder.every([file.path for file in self.files])
+
     def likely_flows(self) -> list[FlowInfo]:
         """The flows that the cells will use, as far as can be told before they are listed."""
         return [
@@ -63,7 +66,8 @@ class Catalog:
 
     def _flows(self, file: CaseFile, declaration: Declaration) -> list[FlowInfo]:
         if file.kind != "script":
-            chosen = self.selection.flows_for(declaration.flows or file.header.flows)
+            named = declaration.flows or file.header.flows
+            chosen = self.selection.flows_for(named, file.header.nightly_flows)
         elif declaration.export:
             chosen = list(dict.fromkeys(self.selection.flows))
         else:

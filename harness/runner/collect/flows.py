@@ -3,7 +3,7 @@
 import difflib
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +69,10 @@ class FlowFinder:
         self._builtin = self._classes_in(FLOWS.glob("*.py"), self._base)
         self._own: dict[tuple[Path, type], _ByName] = {}
         self._described: dict[type, FlowInfo] = {}
+
+    def every(self, case_files: Sequence[Path]) -> list[FlowInfo]:
+        own = (self._near(folder, self._base) for folder in {file.parent for file in case_files})
+        return [self.find(name, case_files) for name in sorted(set(self._builtin).union(*own))]
 
     def find(self, name: str, case_files: Iterable[Path] = ()) -> FlowInfo:
         if name in (SCRIPT.name, PTE.name):

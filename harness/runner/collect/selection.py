@@ -35,6 +35,8 @@ class Selection:
     runs_on: str | None = None
     # Case files that count among the project's, though they are not in cases/.
     added: tuple[Path, ...] = ()
+    # Also the flows that a file names for the nightly job.
+    nightly: bool = False
 
     def files(self, project: Project) -> list[CaseFile]:
         return self.scan(project)[0]
@@ -68,11 +70,13 @@ class Selection:
                 found.setdefault(path, CaseFile(path, project.root, data))
         return list(found.values()), is_whole
 
-    def flows_for(self, named: Iterable[str]) -> list[str]:
-        own = list(dict.fromkeys(named))
+    def flows_for(self, named: Iterable[str], nightly: Iterable[str] = ()) -> list[str]:
+        own = list(named)
         if not self.flows:
-            return own or list(DEFAULT_FLOWS)
-        return [flow for flow in dict.fromkeys(self.flows) if flow in own or not own]
+            return list(
+                dict.fromkeys([*(own or DEFAULT_FLOWS), *(nightly if self.nightly else ())])
+            )
+        return [flow for flow in dict.fromkeys(self.flows) if not own or flow in (*own, *nightly)]
 
     def matches(self, case: str, flow: str, tags: Iterable[str], file: Path) -> bool:
         if self.tags and not set(self.tags).intersection(tags):
