@@ -16,6 +16,7 @@ from harness.analysis.status import Accepting
 from harness.digests import digest
 from harness.errors import UsageError
 from harness.files import write_atomically
+from harness.grouping import grouped
 from harness.project import Project
 from harness.records import Outcome, Record, Stack
 
@@ -55,10 +56,7 @@ class Baselines:
 
     def record(self, outcomes: Sequence[Outcome], flows_run_before: set[str]) -> None:
         """Take note of one job's passes and unaccepted failures."""
-        by_folder = defaultdict(list)
-        for outcome in outcomes:
-            flow = base_flow(outcome.flow)
-            by_folder[outcome.stack.platform, flow].append(outcome)
+        by_folder = grouped(outcomes, lambda one: (one.stack.platform, base_flow(one.flow)))
         for (platform, flow), own in by_folder.items():
             folder = self._folder / platform / quote(flow, safe="")
             if folder.exists() or flow in flows_run_before:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from harness.analysis.changes import Change, ChangeKind
 from harness.analysis.fingerprints import fingerprint
 from harness.analysis.rows import Cell
+from harness.grouping import grouped
 from harness.records import Outcome, Stack
 
 
@@ -57,12 +58,10 @@ class ChangeGroup:
 
 
 def group_changes(changes: Iterable[Change], confirmed: Collection[Cell]) -> list[ChangeGroup]:
-    by_cause = defaultdict(list)
-    for change in sorted(changes, key=lambda change: change.after.cell):
-        by_cause[change.group].append(change)
+    in_order = sorted(changes, key=lambda change: change.after.cell)
     groups = [
         ChangeGroup(tuple(same), any(change.after.cell in confirmed for change in same))
-        for same in by_cause.values()
+        for same in grouped(in_order, lambda change: change.group).values()
     ]
     return ranked(groups)
 

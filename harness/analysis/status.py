@@ -1,6 +1,6 @@
 """How a lane stands on one of its stacks. Every page, the badge and the summary show this."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +16,7 @@ from harness.analysis.rows import Cell
 from harness.analysis.schedule import DATED_LANES
 from harness.analysis.timeline import NoEvidence, Timeline
 from harness.analysis.tracks import ResultSpan
+from harness.grouping import grouped
 from harness.records import Outcome, Stack, Status
 from harness.text import counted
 
@@ -139,9 +140,7 @@ class StackStatus:
 
     def standing(self) -> list[StandingFailure]:
         """Unaccepted failures first, then those that once worked, then the widest."""
-        by_cause = defaultdict(list)
-        for failure in self.still_failing:
-            by_cause[failure.episode.fingerprint].append(failure)
+        by_cause = grouped(self.still_failing, lambda failure: failure.episode.fingerprint)
         found = map(self._standing, by_cause.values())
         return sorted(
             found, key=lambda s: (s.accepted == len(s.outcomes), not s.regressed, -len(s.outcomes))

@@ -12,7 +12,8 @@ from harness.analysis.schedule import Schedule
 from harness.analysis.timeline import LaneNight, NoEvidence, Timeline
 from harness.analysis.tracks import Track, facts_of
 from harness.analysis.verdicts import by_cell, settle
-from harness.records import Lane, Outcome, Stack, Status
+from harness.grouping import grouped
+from harness.records import Outcome, Stack, Status
 
 
 def timelines(
@@ -23,9 +24,7 @@ def timelines(
     """One for each lane and platform, in lane order."""
     schedule = Schedule(source)
     stacks = sorted(filter(wanted, schedule.stacks), key=lane_rank)
-    lanes: dict[tuple[Lane | None, str], list[Stack]] = defaultdict(list)
-    for stack in stacks:
-        lanes[stack.lane, stack.platform].append(stack)
+    lanes = grouped(stacks, lambda stack: (stack.lane, stack.platform))
     found = []
     for (lane, platform), own in lanes.items():
         first = next((stack for stack in own if stack.versions), own[0])

@@ -17,6 +17,7 @@ from harness.analysis.rows import Cell
 from harness.analysis.schedule import DATED_LANES
 from harness.analysis.timings import TimingStep
 from harness.analysis.tracks import Track
+from harness.grouping import grouped
 from harness.records import Failure, Lane, Stack, Status
 
 # Upstream often misses one night, and GitHub's schedules run late.
@@ -93,7 +94,6 @@ class Outbreak:
 class FailureHistory:
     """One fingerprint along a lane, without its flakes."""
 
-    fingerprint: str
     # The newest of each cell that ever had it.
     latest: list[Episode]
     # Each time that it came, oldest first. Empty if it was there from the cells' first runs.
@@ -180,14 +180,11 @@ class Timeline:
         for episode in self.episodes:
             if episode.counts:
                 latest[episode.fingerprint][episode.track.cell] = episode
-        onsets = defaultdict(list)
-        for night in self.nights:
-            for group in night.groups:
-                if group.kind != ChangeKind.FIX:
-                    onsets[group.fingerprint].append(group)
+        groups = (g for night in self.nights for g in night.groups if g.kind != ChangeKind.FIX)
+        onsets = grouped(groups, lambda group: group.fingerprint)
         return {
             cause: FailureHistory(
-                cause, list(own.values()), onsets[cause], all(map(self._is_resolved, own.values()))
+                list(own.values()), onsets.get(cause, []), all(map(self._is_resolved, own.values()))
             )
             for cause, own in latest.items()
         }

@@ -8,6 +8,7 @@ from harness.analysis.changes import Reading, reading
 from harness.analysis.fingerprints import same_cause
 from harness.analysis.reuse_keys import difference
 from harness.analysis.rows import Cell
+from harness.grouping import grouped
 from harness.records import Outcome, Status
 
 
@@ -65,10 +66,7 @@ def settle_cells(outcomes: Iterable[Outcome]) -> dict[Cell, Verdict]:
 
 
 def by_cell(outcomes: Iterable[Outcome]) -> dict[Cell, list[Outcome]]:
-    cells: dict[Cell, list[Outcome]] = {}
-    for outcome in outcomes:
-        cells.setdefault(outcome.cell, []).append(outcome)
-    return cells
+    return grouped(outcomes, lambda outcome: outcome.cell)
 
 
 def differ(one: Outcome, other: Outcome) -> bool:

@@ -17,6 +17,7 @@ from harness.bisect.findings import LocatedChange, Swap
 from harness.bisect.observations import Observations, is_flaky
 from harness.bisect.swaps import Blame, Side, Swapped, Swaps, ranked
 from harness.errors import IncompleteError
+from harness.grouping import grouped
 from harness.records import Outcome, Status
 from harness.stacks import Pin, Unresolvable
 
@@ -32,10 +33,10 @@ def name_packages(
     """Fills in each finding's swaps and blame. The cells of one boundary share its mixes."""
     # A metric that grew over several stacks has no single cause at this boundary.
     steps = [finding for finding in findings if finding.since is None]
-    for pins in dict.fromkeys(finding.pins for finding in steps):
+    for pins, own in grouped(steps, lambda finding: finding.pins).items():
         # No wheel has a commit's files, so no mix can hold them.
         if not any(pin.at_commit for pin in pins):
-            _Mixer(seen, pins, thresholds).blame([f for f in steps if f.pins == pins], say)
+            _Mixer(seen, pins, thresholds).blame(own, say)
 
 
 class _Mixer:

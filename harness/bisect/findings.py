@@ -11,6 +11,7 @@ from harness.analysis.rows import Cell
 from harness.bisect.swaps import Blame, Side, Swapped
 from harness.digests import digest
 from harness.errors import ExitStatus
+from harness.grouping import grouped
 from harness.records import Outcome, Stack
 from harness.stacks import Pin
 
@@ -142,10 +143,7 @@ class Answer:
 
 
 def by_cause(findings: Iterable[LocatedChange]) -> list[list[LocatedChange]]:
-    groups: dict[Hashable, list[LocatedChange]] = {}
-    for finding in findings:
-        groups.setdefault(finding.cause, []).append(finding)
-    return list(groups.values())
+    return list(grouped(findings, lambda finding: finding.cause).values())
 
 
 def _commits_document(answer: CommitAnswer | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """An answer as Markdown that reads well in a terminal, and can be pasted into an issue."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harness.analysis import ChangeKind, changed_packages, compare_links, explain, fingerprint
 from harness.analysis.bisections import Commit, CommitAnswer
@@ -9,6 +9,7 @@ from harness.analysis.commands import command_for
 from harness.analysis.rows import Cell
 from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
+from harness.grouping import grouped
 from harness.packages import REPOSITORIES
 from harness.records import Failure, Outcome
 from harness.text import code_block, code_span, listed, markdown_table
@@ -24,9 +25,7 @@ def render(answer: Answer) -> str:
     blocks = list(_tables(answer))
     for group in by_cause(answer.findings):
         # Cells that fail alike can still be blamed on different packages or commits.
-        sections: dict[Hashable, list[LocatedChange]] = defaultdict(list)
-        for finding in group:
-            sections[finding.blame, finding.commits and finding.commits.gist].append(finding)
+        sections = grouped(group, lambda f: (f.blame, f.commits and f.commits.gist))
         for findings in sections.values():
             blocks += _section(findings)
     if rest := list(_without_change(answer)):
@@ -37,9 +36,7 @@ def render(answer: Answer) -> str:
 
 def _tables(answer: Answer) -> Iterator[str]:
     """One for each case: a row for each stack that was looked at, and a column for each flow."""
-    cases: dict[str, list[Trail]] = defaultdict(list)
-    for trail in answer.trails:
-        cases[trail.cell[0]].append(trail)
+    cases = grouped(answer.trails, lambda trail: trail.cell[0])
     changed = {finding.cell[0] for finding in answer.findings}
     shown = [case for case in cases if len(cases) <= _MOST_TABLES or case in changed]
     for case in shown[:_MOST_TABLES]:

@@ -17,6 +17,7 @@ from harness.cli.stored import Stacks, open_history, stacks_named
 from harness.cli.text import show
 from harness.digests import digest
 from harness.errors import UsageError
+from harness.grouping import grouped
 from harness.history import History
 from harness.project import BUILTIN, Project, case_file
 from harness.records import Lane, Outcome, Stack
@@ -79,10 +80,8 @@ def _named(outcomes: list[Outcome]) -> list[str]:
 
 
 def _current(history: History) -> list[Stack]:
-    lanes = defaultdict(list)
-    for stack in history.stacks():
-        if stack.lane:
-            lanes[stack.lane, stack.platform].append(stack)
+    in_a_lane = (stack for stack in history.stacks() if stack.lane)
+    lanes = grouped(in_a_lane, lambda stack: (stack.lane, stack.platform))
     newest = [
         stack
         for (lane, _), own in lanes.items()
@@ -107,11 +106,9 @@ def _failures(
 
 def _not_accepted(project: Project, failures: list[Outcome]) -> dict[Path, list[Outcome]]:
     """By the file that should take them."""
-    known, new = ProjectFailures(project.root), defaultdict(list)
-    for outcome in failures:
-        if not known.accepting(outcome):
-            new[_destination(project, case_file(project.root, outcome.info.path))].append(outcome)
-    return new
+    known = ProjectFailures(project.root)
+    new = (outcome for outcome in failures if not known.accepting(outcome))
+    return grouped(new, lambda one: _destination(project, case_file(project.root, one.info.path)))
 
 
 def _destination(project: Project, source: Path) -> Path:

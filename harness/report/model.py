@@ -1,6 +1,5 @@
 """All that the pages are made from, read from the history once."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -24,6 +23,7 @@ from harness.analysis.groups import ChangeGroup
 from harness.analysis.owners import bisect_answers
 from harness.analysis.rows import Cell
 from harness.analysis.status import StackStatus
+from harness.grouping import grouped
 from harness.history import History
 from harness.project import Project, Table
 from harness.records import Stack
@@ -76,9 +76,8 @@ class ReportData:
             for lane in self.lanes
             for stack in lane.timeline.stacks[-RECENT:]
         }
-        self._bisections: dict[Cell, list[Bisection]] = defaultdict(list)
-        for bisection in (bisections := history.bisections()):
-            self._bisections[bisection.case, bisection.flow].append(bisection)
+        bisections = history.bisections()
+        self._bisections = grouped(bisections, lambda found: (found.case, found.flow))
         self.explain = partial(explain, answers=bisect_answers(history, bisections))
 
     @cached_property

@@ -1,7 +1,6 @@
 """Jinja, and what the templates may call."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from math import isnan
@@ -24,6 +23,7 @@ from harness.analysis.metrics import delegated_share
 from harness.analysis.pairs import PackageMove, case_packages
 from harness.analysis.rows import Cell
 from harness.analysis.status import StackStatus, judged
+from harness.grouping import grouped
 from harness.packages import REPOSITORIES
 from harness.records import Outcome, Stack
 from harness.report import words
@@ -59,10 +59,7 @@ def _case_packages(changes: Sequence[Change]) -> list[PackageMove]:
 
 
 def _by_cause(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
-    found = defaultdict(list)
-    for outcome in outcomes:
-        found[fingerprint(outcome)].append(outcome)
-    return list(found.values())
+    return list(grouped(outcomes, fingerprint).values())
 
 
 def _with_code(text: str) -> Markup:

@@ -11,6 +11,7 @@ from harness.bisect.findings import LocatedChange
 from harness.bisect.observations import Observations
 from harness.bisect.swaps import Blame
 from harness.errors import IncompleteError
+from harness.grouping import grouped
 from harness.packages import UNDER_TEST
 from harness.stacks import Pin
 from harness.stacks.sources import Source
@@ -36,8 +37,8 @@ class CommitFinder:
         # A metric that grew over several stacks has no single cause at this boundary.
         new = [f for f in findings if f.since is None and (f.cell, f.cause) not in self._answers]
         self._answers |= {(finding.cell, finding.cause): [] for finding in new}
-        for pins in dict.fromkeys(finding.pins for finding in new):
-            self._search_boundary([finding for finding in new if finding.pins == pins])
+        for boundary in grouped(new, lambda finding: finding.pins).values():
+            self._search_boundary(boundary)
         for finding in findings:
             if answer := self._in_python(finding):
                 finding.commits, finding.blame = answer, Blame(answer.package)
