@@ -108,8 +108,11 @@ class Bisection(Record, frozen=True, kw_only=True):
 
 
 def bisection_for(changes: Sequence[Change], bisections: Iterable[Bisection]) -> Bisection | None:
-    """The newest that explains one of the changes. One that tells more comes first."""
-    found = (one for one in bisections if any(map(one.explains, changes)))
-    return max(
-        found, key=lambda one: (bool(one.package), bool(one.commits), one.created), default=None
-    )
+    """The fullest of those that explain one of the changes."""
+    found = [one for one in bisections if any(map(one.explains, changes))]
+    return fullest(found) if found else None
+
+
+def fullest(bisections: Iterable[Bisection]) -> Bisection:
+    """The one that got furthest, to a package and then to commits; among equals, the newest."""
+    return max(bisections, key=lambda one: (bool(one.package), bool(one.commits), one.created))

@@ -17,7 +17,7 @@ from harness.analysis import (
     timelines,
 )
 from harness.analysis.baselines import project_accepting
-from harness.analysis.bisections import bisection_for
+from harness.analysis.bisections import bisection_for, fullest
 from harness.analysis.explanations import explain
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.owners import bisect_answers
@@ -121,9 +121,10 @@ class ReportData:
         return [found[lane] for lane in own]
 
     def bisections(self, cells: Iterable[Cell]) -> list[Bisection]:
-        """The newest answer for each boundary of these cells."""
+        """The fullest answer for each boundary of these cells."""
         found = (bisection for cell in cells for bisection in self._bisections.get(cell, ()))
-        return list({(b.case, b.flow, b.before.key, b.after.key): b for b in found}.values())
+        boundaries = grouped(found, lambda b: (b.case, b.flow, b.before.key, b.after.key))
+        return list(map(fullest, boundaries.values()))
 
     def bisection_of(self, group: ChangeGroup) -> Bisection | None:
         return bisection_for(group.changes, self.bisections(group.cells))

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from harness.analysis import fingerprint
 from harness.records import Metrics, Stage, Status
@@ -10,7 +11,7 @@ from harness.report import grid
 from harness.report.model import stack_id
 from harness.report.words import slug
 from tests import factories as make
-from tests.report.histories import NEW, NIGHTS, OLD, Page, read, render
+from tests.report.histories import NEW, NIGHTS, OLD, Page, eventful, read, render
 
 CAUSE = fingerprint(make.failed())
 
@@ -163,3 +164,11 @@ def test_a_cases_own_packages_are_listed_where_they_moved(tmp_path, harness):
     assert "transformers 4.1 -> 5.0" in harness("diff", "1.5.1", "1.6.0")[1]
     found = json.loads(harness("diff", "1.5.1", "1.6.0", "--json")[1])["case_packages"]
     assert found == [{"name": "transformers", "before": "4.1", "after": "5.0"}]
+
+
+def test_a_later_bisect_without_a_source_does_not_hide_the_commit(tmp_path):
+    *records, found = eventful()
+    later = replace(found, id="later", created=make.now(), commits=None)
+    site = render(tmp_path, [*records, found, later])
+    for page in ("index.html", f"case/{slug(found.case)}.html"):
+        assert found.commits.commit.title in Page(site / page).text
