@@ -150,6 +150,10 @@ class Metrics(Record, frozen=True, kw_only=True):
     of_flow: dict[str, float] = {}
 
     @property
+    def total_seconds(self) -> float:
+        return sum(self.seconds.values())
+
+    @property
     def kept_signal(self) -> str:
         """What quantization left, such as `SQNR 27 dB`. Empty for a float model."""
         return "" if self.float_sqnr is None else f"SQNR {self.float_sqnr:.0f} dB"

@@ -55,11 +55,9 @@ def metric_regressions(
     old, new = before.metrics, after.metrics
     found = [*_delegation(old, new), *_growth(old, new, thresholds)]
     found += _running_costs(before, after, thresholds)
-    # Other values give other noise. A run's control shows whether they are the cause.
-    same = (before.inputs_digest, before.weights_digest) == (
-        after.inputs_digest,
-        after.weights_digest,
-    )
+    # Other inputs round differently. A control run tells whether they are the cause.
+    same = before.inputs_digest == after.inputs_digest
+    same = same and before.weights_digest == after.weights_digest
     return [*found, *_noise(old, new, thresholds, "" if same else ", on other inputs or weights")]
 
 
@@ -107,25 +105,6 @@ def _own(outcome: Outcome) -> tuple[float, float]:
     return outcome.metrics.latency_ms or 0, outcome.metrics.runtime_memory or 0
 
 
-def _running_costs(
-    before: Outcome, after: Outcome, limits: Thresholds
-) -> Iterator[MetricRegression]:
-    measured = _measured_in_turn(before, after)
-    for metric, form, least, percent in (
-        ("latency_ms", "latency rose from {:.4g} to {:.4g} ms", _LEAST_MS, limits.latency_percent),
-        (
-            "runtime_memory",
-            "runtime memory grew from {:,} to {:,} bytes",
-            _LEAST_RUNTIME_BYTES,
-            limits.runtime_memory_percent,
-        ),
-    ):
-        was, now = measured.get(metric, (0, 0))
-        if now - was > max(least, was * percent / 100):
-            share = f" ({now / was - 1:+.0%})" if was > 0 else ""
-            yield MetricRegression(metric, form.format(was, now) + share)
-
-
 def _delegation(old: Metrics, new: Metrics) -> Iterator[MetricRegression]:
     gained = sum(new.delegated.values()) - sum(old.delegated.values())
     risen = sorted(op for op, n in new.undelegated.items() if n > old.undelegated.get(op, 0))
@@ -141,19 +120,43 @@ def _delegation(old: Metrics, new: Metrics) -> Iterator[MetricRegression]:
         yield MetricRegression("partitions", text)
 
 
+def has_grown(was: float, now: float, least: float, percent: float) -> bool:
+    """By more than `least`, and by more than `percent`."""
+    return now - was > max(least, was * percent / 100)
+
+
 def _growth(old: Metrics, new: Metrics, limits: Thresholds) -> Iterator[MetricRegression]:
     for metric, label, percent in (
         ("pte_size", ".pte size", limits.size_percent),
         ("planned_memory", "planned memory", limits.memory_percent),
     ):
         was, now = getattr(old, metric), getattr(new, metric)
-        if None not in (was, now) and now - was > max(limits.min_bytes, was * percent / 100):
-            share = f" ({now / was - 1:+.0%})" if was else ""
-            yield MetricRegression(metric, f"{label} grew from {was:,} to {now:,} bytes{share}")
+        if None not in (was, now) and has_grown(was, now, limits.min_bytes, percent):
+            text = f"{label} grew from {was:,} to {now:,} bytes{_share(was, now)}"
+            yield MetricRegression(metric, text)
     for name in sorted(old.of_flow.keys() & new.of_flow.keys()):
         before, after = old.of_flow[name], new.of_flow[name]
         if after - before > abs(before) * limits.size_percent / 100:
             yield MetricRegression(name, f"{name} grew from {before:,g} to {after:,g}")
+
+
+def _running_costs(
+    before: Outcome, after: Outcome, limits: Thresholds
+) -> Iterator[MetricRegression]:
+    if not (measured := _measured_in_turn(before, after)):
+        return
+    was, now = measured["latency_ms"]
+    if has_grown(was, now, _LEAST_MS, limits.latency_percent):
+        text = f"latency rose from {was:.4g} to {now:.4g} ms{_share(was, now)}"
+        yield MetricRegression("latency_ms", text)
+    was, now = measured["runtime_memory"]
+    if has_grown(was, now, _LEAST_RUNTIME_BYTES, limits.runtime_memory_percent):
+        text = f"runtime memory grew from {was:,} to {now:,} bytes{_share(was, now)}"
+        yield MetricRegression("runtime_memory", text)
+
+
+def _share(was: float, now: float) -> str:
+    return f" ({now / was - 1:+.0%})" if was > 0 else ""
 
 
 def _noise(

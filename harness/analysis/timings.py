@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from harness.analysis.metrics import Thresholds
+from harness.analysis.metrics import Thresholds, has_grown
 from harness.analysis.rows import Cell
 from harness.records import Stack
 
@@ -40,4 +40,4 @@ def steps(seconds: Sequence[float], limits: Thresholds) -> Iterator[tuple[int, f
 
 
 def _above(was: float, now: float, limits: Thresholds) -> bool:
-    return now - was > max(limits.min_seconds, was * limits.time_percent / 100)
+    return has_grown(was, now, limits.min_seconds, limits.time_percent)

@@ -96,7 +96,7 @@ class Track:
     def measure(self, index: int, outcome: Outcome, runs: Sequence[Outcome]) -> None:
         """Take the numbers of a stack with several `runs`, of which `outcome` stands."""
         times = [
-            sum(run.metrics.seconds.values())
+            run.metrics.total_seconds
             for run in runs
             if run.status == outcome.status
             and run.info.same_series(outcome.info)

@@ -92,9 +92,9 @@ def _comparable(runs: list[Outcome]) -> list[Outcome]:
 
 def _limit_was_raised(run: Outcome, later: list[Outcome]) -> bool:
     if run.status == Status.TIMEOUT:
-        allowed = sum(run.metrics.seconds.values())
+        allowed = run.metrics.total_seconds
         return any(
-            other.status != Status.TIMEOUT and sum(other.metrics.seconds.values()) >= allowed
+            other.status != Status.TIMEOUT and other.metrics.total_seconds >= allowed
             for other in later
         )
     if run.failure and run.failure.kind == "MemoryLimit":

@@ -61,7 +61,7 @@ def news(
     verdicts = settle_cells(history.outcomes(stack, cells=cells))
 
     def cost(found: Change) -> tuple[bool, float]:
-        return not verdicts[found.after.cell].confirmed, sum(found.after.metrics.seconds.values())
+        return not verdicts[found.after.cell].confirmed, found.after.metrics.total_seconds
 
     causes = [
         sorted(chosen, key=cost)[:_CELLS_PER_CAUSE]

@@ -87,7 +87,7 @@ class HistoryWriter:
                 failure and text(to_json(replace(failure, traceback="", log=""))),
                 failure and text(failure.traceback),
                 failure and text(failure.log),
-                sum(metrics.seconds.values()),
+                metrics.total_seconds,
                 self._imported,
             )
         )

@@ -37,7 +37,7 @@ class Result(Verdict):
 
     @property
     def seconds(self) -> float:
-        return sum(self.outcome.metrics.seconds.values())
+        return self.outcome.metrics.total_seconds
 
 
 @dataclass
