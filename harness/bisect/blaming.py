@@ -1,24 +1,19 @@
 """Runs mixes of the two stacks at each boundary, to name the package behind the change."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
 from harness.analysis import (
-    Change,
-    ChangeKind,
-    Reading,
     Thresholds,
     explain,
-    metric_regressions,
-    reading,
-    same_failure,
 )
 from harness.bisect.findings import LocatedChange, Swap
 from harness.bisect.observations import Observations, is_flaky
+from harness.bisect.sides import side_of
 from harness.bisect.swaps import Blame, Side, Swapped, Swaps, ranked
 from harness.errors import IncompleteError
 from harness.grouping import grouped
-from harness.records import Outcome, Status
+from harness.records import Outcome
 from harness.stacks import Pin, Unresolvable
 
 _NONE: Swapped = frozenset()
@@ -78,7 +73,7 @@ class _Mixer:
         if is_flaky(result):
             return Swap(mix, Side.NEITHER, "flaky")
         outcome = result.outcome
-        side = side_of(outcome, finding.change, self._thresholds)
+        side = side_of(result, finding.change, self._thresholds)
         remark = f"{outcome.status}: {explain(outcome).cause}".removesuffix(": ")
         return Swap(mix, side, remark if side is Side.NEITHER else "")
 
@@ -144,31 +139,4 @@ class _Requirements:
             result = self._engine.experiment(pin, [cell], held).results.get(cell)
         except (IncompleteError, Unresolvable):
             return Side.NEITHER
-        if result is None:
-            return Side.NEITHER
-        return side_of(result.outcome, self._finding.change, self._thresholds)
-
-
-def side_of(mixed: Outcome, found: Change, thresholds: Thresholds) -> Side:
-    """A mix that fails in a third way, or lands between the two, is on neither side."""
-    if reading(mixed) is Reading.NOTHING or not mixed.info.same_series(found.after.info):
-        return Side.NEITHER
-    if found.kind is ChangeKind.METRIC:
-        step = _steps(found.before, found.after, thresholds)[0]
-        like_before = step in _steps(mixed, found.after, thresholds)
-        like_after = step in _steps(found.before, mixed, thresholds)
-    else:
-        like_before, like_after = _alike(mixed, found.before), _alike(mixed, found.after)
-    if like_before == like_after:
-        return Side.NEITHER
-    return Side.BEFORE if like_before else Side.AFTER
-
-
-def _steps(before: Outcome, after: Outcome, thresholds: Thresholds) -> list[Hashable]:
-    return [(r.metric, r.operators) for r in metric_regressions(before, after, thresholds)]
-
-
-def _alike(one: Outcome, other: Outcome) -> bool:
-    if one.status.is_success or one.status is Status.TIMEOUT:
-        return one.status == other.status
-    return same_failure(one, other) and same_failure(other, one)
+        return side_of(result, self._finding.change, self._thresholds)

@@ -12,9 +12,9 @@ from harness.analysis.verdicts import is_machine_fault
 from harness.bisect.blaming import name_packages
 from harness.bisect.commits.finder import CommitFinder
 from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
-from harness.bisect.observations import Look, Observations, is_flaky, is_settled
+from harness.bisect.observations import Look, Observations, is_flaky
 from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, looks_left
-from harness.errors import ExitStatus
+from harness.bisect.shortfall import shortfall
 from harness.records import Outcome, Status
 from harness.stacks import Pin
 
@@ -75,8 +75,10 @@ class Bisector:
             swaps_run=len(self._seen.used - used),
             notes=notes,
         )
-        if shortfall := self._shortfall(answer):
-            answer.status, note = shortfall
+        ends = self._pins[-1:] if self._span.open_ended else (self._pins[0], self._pins[-1])
+        obstacles = self._finder.obstacles if self._finder else []
+        if missing := shortfall(answer, self._seen, ends, obstacles):
+            answer.status, note = missing
             answer.notes.append(note)
         return answer
 
@@ -174,7 +176,7 @@ class Bisector:
 
     def _unconfirmed(self, finding: LocatedChange) -> list[tuple[Pin, Cell]]:
         records, cell = self._seen.records, finding.cell
-        return [(pin, cell) for pin in finding.pins if not is_settled(records[pin], cell)]
+        return [(pin, cell) for pin in finding.pins if not records[pin].is_settled(cell)]
 
     def _cost(self, runs: Collection[tuple[Pin, Cell]]) -> tuple[int, float]:
         return len(runs), sum(r.seconds for run in runs if (r := self._seen.result(*run)))
@@ -255,30 +257,6 @@ class Bisector:
             place = finding.cell, finding.before.key, finding.after.key
             if place not in places or finding.blame.package:
                 history.add_bisection(finding.bisection())
-
-    def _shortfall(self, answer: Answer) -> tuple[ExitStatus, str] | None:
-        records = {pin.name: record for pin, record in self._seen.records.items()}
-        for finding in answer.findings:
-            for name, reason in finding.untested.items():
-                result = records[name].results.get(finding.cell)
-                if records[name].transient or (result and is_machine_fault(result.outcome)):
-                    return ExitStatus.INCOMPLETE, f"{name} might narrow the range: {reason}"
-        if self._finder and self._finder.obstacles:
-            return ExitStatus.INCOMPLETE, f"no commit was found: {self._finder.obstacles[0]}"
-        if answer.findings or any(trail.flaky_on for trail in answer.trails):
-            return None
-        for pin in self._pins[-1:] if self._span.open_ended else (self._pins[0], self._pins[-1]):
-            if reason := records[pin.name].unusable:
-                return ExitStatus.INCOMPLETE, f"{pin.name}, an end of the range: {reason}"
-        outcomes = [r.outcome for rec in records.values() for r in rec.results.values() if r]
-        judged = [outcome for outcome in outcomes if outcome.status is not Status.SKIPPED]
-        if fault := next(filter(is_machine_fault, judged), None):
-            return ExitStatus.INCOMPLETE, f"{fault.stack.name}: {explain(fault).cause}"
-        if judged and all(outcome.status is Status.ERROR for outcome in judged):
-            return ExitStatus.USAGE, f"{judged[0].case} is faulty: {explain(judged[0]).cause}"
-        if not answer.unchanged:
-            return ExitStatus.INCOMPLETE, "no cell could be tested on two stacks"
-        return None
 
 
 def _asking(doubts: dict[Cell, list[Doubt]], position: int) -> list[Cell]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from harness.analysis import Reading, cause_of, reading
 from harness.analysis.rows import Cell
-from harness.analysis.verdicts import differ
+from harness.analysis.verdicts import differ, is_machine_fault
 from harness.errors import IncompleteError
 from harness.records import Failure
 from harness.redaction import redact
@@ -34,6 +34,18 @@ class StackObservation:
     unusable: str = ""
     # The reason is this machine's or the network's, so another attempt may do better.
     transient: bool = False
+
+    def was_hindered(self, cell: Cell) -> bool:
+        """Whether this machine or the network kept the cell from a verdict."""
+        result = self.results.get(cell)
+        return self.transient or (result is not None and is_machine_fault(result.outcome))
+
+    def is_settled(self, cell: Cell) -> bool:
+        """Whether a fresh process has nothing to add."""
+        result = self.results.get(cell)
+        if result is None or reading(result.outcome) is Reading.NOTHING:
+            return True
+        return result.confirmed or is_flaky(result)
 
 
 class Observations:
@@ -101,7 +113,7 @@ class Observations:
         doubted: dict[Pin, dict[Cell, Result]] = {}
         for pin, cell in wanted:
             self._adopt_original(record := self.records[pin], cell)
-            if (result := record.results[cell]) and not is_settled(record, cell):
+            if (result := record.results[cell]) and not record.is_settled(cell):
                 doubted.setdefault(record.pin, {})[cell] = result
         self.used.update(doubted)
         for pin, run in self.engine.confirm(doubted).items():
@@ -155,13 +167,6 @@ class Observations:
 
 def is_flaky(result: Result) -> bool:
     return result.flaky or result.disputed
-
-
-def is_settled(record: StackObservation, cell: Cell) -> bool:
-    result = record.results.get(cell)
-    if result is None or reading(result.outcome) is Reading.NOTHING:
-        return True
-    return result.confirmed or is_flaky(result)
 
 
 def _give_up(record: StackObservation, error: Exception) -> None:

@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 
 from harness.analysis import Thresholds
 from harness.analysis.bisections import Commit, CommitAnswer, CommitVerdict
-from harness.analysis.verdicts import is_machine_fault
-from harness.bisect.blaming import side_of
 from harness.bisect.commits.clues import Clues
 from harness.bisect.commits.line import CommitLine
 from harness.bisect.commits.search import Carrier, CommitSearch, Flip, Try
 from harness.bisect.findings import LocatedChange
-from harness.bisect.observations import Observations, is_flaky, is_settled
-from harness.bisect.swaps import Side
+from harness.bisect.observations import Observations
+from harness.bisect.sides import side_of
 from harness.stacks import Pin
 from harness.stacks.git import LoggedCommit
 
@@ -123,7 +121,7 @@ class Tracer:
             (trace, attempt)
             for trace, flip in chosen.values()
             for attempt in flip.sides
-            if not is_settled(self._seen.records[self._pin(attempt)], trace.finding.cell)
+            if not self._seen.records[self._pin(attempt)].is_settled(trace.finding.cell)
         ]
         if wanted:
             names = dict.fromkeys(self._pin(attempt).name for _, attempt in wanted)
@@ -138,12 +136,8 @@ class Tracer:
     def _observe(self, trace: _CellTrace, attempt: Try) -> None:
         record = self._seen.records[self._pin(attempt)]
         result = record.results.get(trace.finding.cell)
-        if result is None or is_flaky(result):
-            trace.search.seen[attempt] = Side.NEITHER
-        else:
-            side = side_of(result.outcome, trace.finding.change, self._thresholds)
-            trace.search.seen[attempt] = side
-        if record.transient or (result and is_machine_fault(result.outcome)):
+        trace.search.seen[attempt] = side_of(result, trace.finding.change, self._thresholds)
+        if record.was_hindered(trace.finding.cell):
             self.obstacles.append(f"{record.pin.name}: {record.unusable or 'the machine failed'}")
         loaded = result.loaded.get(self._package, ()) if result else ()
         if not trace.loaded.issuperset(loaded):
