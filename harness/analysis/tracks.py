@@ -1,5 +1,6 @@
 """One cell along a lane, kept as stretches of equal results so that a year fits in memory."""
 
+import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,6 +20,7 @@ from harness.analysis.verdicts import Verdict
 from harness.records import Outcome, Stack
 
 _first = attrgetter("first")
+_RAN = re.compile(b"\x01+")
 
 
 @dataclass(slots=True)
@@ -68,6 +70,12 @@ class Track:
         return (
             self.evidence[count - 1] if count and self.evidence[count - 1].until >= index else None
         )
+
+    def stretches(self, start: int = 0) -> Iterator[tuple[int, int, ResultSpan]]:
+        """The first and last index of each part of a span in which the cell missed no stack."""
+        for span in self.spans:
+            for match in _RAN.finditer(self.ran, max(start, span.first), span.last + 1):
+                yield match.start(), match.end() - 1, span
 
     def extend(
         self, index: int, verdict: Verdict, runs: list[Outcome], facts: bytes, counts: bool

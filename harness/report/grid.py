@@ -12,7 +12,7 @@ from harness.analysis.status import StackStatus
 from harness.analysis.tracks import ResultSpan
 from harness.records import CaseInfo
 from harness.report import words
-from harness.report.marks import Mark, mark_of, stretches_run
+from harness.report.marks import Mark, mark_of
 from harness.report.model import ReportData, stack_id
 from harness.report.words import short_name, slug
 
@@ -94,7 +94,7 @@ class _States:
 def _parts(report: ReportData, cell: Cell) -> Iterator[_Part]:
     for lane, shift in report.shifts.items():
         if track := lane.timeline.tracks.get(cell):
-            for first, last, span in stretches_run(track, lane.indexes.start):
+            for first, last, span in track.stretches(lane.indexes.start):
                 yield first + shift, last + shift, span
 
 
