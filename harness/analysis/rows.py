@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -11,7 +11,14 @@ from harness.records import Outcome, PlannedJob, Run, Stack, Stage, Status
 Cell = tuple[str, str]  # case and flow
 
 
+def cell_document(cell: Cell) -> dict[str, Any]:
+    """A cell as JSON names it."""
+    return {"case": cell[0], "flow": cell[1]}
+
+
 class LightRow(Struct, frozen=True, gc=False):
+    """Enough of a stored outcome to tell whether it differs from another."""
+
     cell: Cell
     status: Status
     stage: Stage

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.analysis import Bisection, Change, compare_links, fingerprint
 from harness.analysis.bisections import Commit, CommitAnswer
-from harness.analysis.rows import Cell
+from harness.analysis.rows import Cell, cell_document
 from harness.bisect.swaps import Blame, Side, Swapped
 from harness.digests import digest
 from harness.errors import ExitStatus
@@ -52,8 +52,7 @@ class LocatedChange:
 
     def bisection(self) -> Bisection:
         facts: dict[str, Any] = {
-            "case": self.cell[0],
-            "flow": self.cell[1],
+            **cell_document(self.cell),
             "kind": self.change.kind,
             "untested": tuple(self.untested),
             "package": self.blame.package,
@@ -69,8 +68,7 @@ class LocatedChange:
 
     def document(self) -> dict[str, Any]:
         return {
-            "case": self.cell[0],
-            "flow": self.cell[1],
+            **cell_document(self.cell),
             "kind": self.change.kind,
             "before": self.before.name,
             "after": self.after.name,
@@ -135,9 +133,11 @@ class Answer:
             "stacks_run": self.stacks_run,
             "swaps_run": self.swaps_run,
             "commits_run": self.commits_run,
-            "flaky": [_named(trail) | {"stack": trail.flaky_on} for trail in flaky],
-            "unchanged": [_named(t) | {"tested": list(t.tested)} for t in self.unchanged],
-            "untestable": [_named(trail) for trail in self.untestable],
+            "flaky": [cell_document(trail.cell) | {"stack": trail.flaky_on} for trail in flaky],
+            "unchanged": [
+                cell_document(t.cell) | {"tested": list(t.tested)} for t in self.unchanged
+            ],
+            "untestable": [cell_document(trail.cell) for trail in self.untestable],
             "notes": self.notes,
         }
 
@@ -160,7 +160,3 @@ def _commits_document(answer: CommitAnswer | None) -> dict[str, Any]:
         "suspects": list(map(described, answer.suspects)),
         "commit_search": {name: getattr(answer, name) for name in facts},
     }
-
-
-def _named(trail: Trail) -> dict[str, Any]:
-    return {"case": trail.cell[0], "flow": trail.cell[1]}

@@ -1,7 +1,6 @@
 """A table of the passing cells' figures on two stacks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from harness.analysis.metrics import figures
 from harness.records import Outcome
@@ -31,10 +30,6 @@ def rows(pairs: Sequence[tuple[Outcome, Outcome]], everything: bool) -> tuple[li
     table = [[" ".join(cell), *(_entry(n, own.get(n)) for n in names)] for cell, own in shown]
     header = ["cell", *(_COLUMNS[name][0] for name in names)]
     return [header, *table] if names else [], len(found) - len(shown)
-
-
-def document(pairs: Sequence[tuple[Outcome, Outcome]]) -> list[dict[str, Any]]:
-    return [{"case": now.case, "flow": now.flow, **figures(was, now)} for was, now in pairs]
 
 
 def _move(pair: tuple[float, float]) -> float:

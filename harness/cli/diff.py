@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.analysis import Thresholds
-from harness.analysis.comparison import compare
 from harness.analysis.owners import bisect_answers
 from harness.analysis.schedule import Schedule
-from harness.cli import diff_text, options
+from harness.analysis.stack_diff import compare
+from harness.cli import diff_json, diff_text, options
 from harness.cli.stored import open_history
 from harness.cli.text import show, show_json
 from harness.errors import UsageError
@@ -46,9 +46,9 @@ def command(
         comparison = compare(history, *pair, thresholds)
         answers = bisect_answers(history, history.bisections())
     if json or form == Format.JSON:
-        show_json(diff_text.document(comparison, answers))
+        show_json(diff_json.document(comparison, answers))
     else:
-        style = diff_text.Markdown if form == Format.MARKDOWN else diff_text.Plain
+        style = diff_text.MarkdownDiff if form == Format.MARKDOWN else diff_text.PlainDiff
         show(style(everything, answers).lines(comparison))
 
 

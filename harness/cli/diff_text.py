@@ -1,26 +1,23 @@
-"""A comparison of two stacks as plain text, Markdown or JSON."""
+"""What differs between two stacks, as plain text or Markdown."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from typing import Any
 
 from harness.analysis import Change, ChangeKind, changed_packages, compare_links, explain
-from harness.analysis.comparison import StackDiff
 from harness.analysis.coverage import Coverage
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.owners import BisectAnswers
 from harness.analysis.pairs import Apart
 from harness.analysis.rows import Cell
+from harness.analysis.stack_diff import StackDiff
 from harness.cli import before_after
-from harness.cli.stored import brief
 from harness.records import Stack
 from harness.text import abridged, code_span, counted, markdown_table, plural
 
 _LISTED = 8
 
 
-class Plain:
+class PlainDiff:
     """Writes a diff for a terminal."""
 
     def __init__(self, everything: bool, answers: BisectAnswers) -> None:
@@ -112,7 +109,9 @@ class Plain:
         return self.quote(f"{name} {old or 'absent'} -> {new or 'absent'}")
 
 
-class Markdown(Plain):
+class MarkdownDiff(PlainDiff):
+    """Writes a diff for an issue or a pull request."""
+
     def heading(self, text: str) -> list[str]:
         return ["", f"### {text}", ""]
 
@@ -129,52 +128,3 @@ def _totals(found: StackDiff) -> str:
     counts |= {reason: len(cells) for reason, cells in found.apart.items()}
     parts = ", ".join(f"{name} {count:,}" for name, count in counts.items())
     return f"{counted(sum(counts.values()), 'cell')}: {parts}"
-
-
-def document(found: StackDiff, answers: BisectAnswers) -> dict[str, Any]:
-    facts = ("broken", "shards", "missing_shards", "missing_cells")
-    sides = {
-        side: {name: getattr(coverage, name) for name in facts}
-        for side, coverage in zip(("before", "after"), found.coverage, strict=True)
-    }
-    return {
-        "before": found.before.name,
-        "after": found.after.name,
-        "platform": found.after.platform,
-        "groups": [_group_document(group, answers) for group in found.groups],
-        "unchanged": len(found.unchanged),
-        "passing": before_after.document(found.passing),
-        "not_compared": {
-            reason: [{"case": case, "flow": flow} for case, flow in cells]
-            for reason, cells in found.apart.items()
-        },
-        "slower": [
-            {"case": step.cell[0], "flow": step.cell[1], "before": step.was, "after": step.now}
-            for step in found.slower
-        ],
-        "coverage": sides,
-        "packages": changed_packages(found.before, found.after),
-        "case_packages": [
-            {"name": name, "before": old, "after": new} for name, old, new in found.case_packages
-        ],
-        "links": compare_links(found.before, found.after),
-    }
-
-
-def _group_document(group: ChangeGroup, answers: BisectAnswers) -> dict[str, Any]:
-    return {
-        "kind": group.kind,
-        "fingerprint": group.fingerprint,
-        "confirmed": group.confirmed,
-        **asdict(explain(group.example, answers)),
-        "changes": [
-            {
-                "case": change.after.case,
-                "flow": change.after.flow,
-                "before": brief(change.before),
-                "after": brief(change.after),
-                "details": change.details,
-            }
-            for change in group.changes
-        ],
-    }

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from harness.analysis.groups import ChangeGroup
-from harness.analysis.rows import Cell
+from harness.analysis.rows import Cell, cell_document
 from harness.analysis.status import StackStatus
 from harness.report.failures import FailurePage
 from harness.report.grid import FORMAT, Document
@@ -44,7 +44,7 @@ def _lane(lane: LaneView) -> Document:
 
 
 def _cells(cells: list[Cell]) -> list[Document]:
-    return [{"case": case, "flow": flow} for case, flow in cells]
+    return list(map(cell_document, cells))
 
 
 def _stack(status: StackStatus) -> Document:

@@ -10,7 +10,7 @@ from itertools import permutations
 import pytest
 
 from harness.analysis import fingerprint
-from harness.analysis.comparison import compare
+from harness.analysis.stack_diff import compare
 from harness.history import History
 from harness.records import Metrics, Stage
 from harness.report.model import stack_id
