@@ -41,7 +41,7 @@ def write_atomically(file: Path, content: bytes) -> None:
 
 
 @contextmanager
-def writing_slowly(file: Path) -> Iterator[IO[bytes]]:
+def spooling(file: Path) -> Iterator[IO[bytes]]:
     """Gives a stream with no name on disk, so that even a process that is killed leaves no file."""
     with (
         replacing(file, ".tmp") as draft,

@@ -67,11 +67,11 @@ def coverage(runs: Sequence[Run], cells_run: int, jobs: Sequence[PlannedJob] = (
     broken = next((run.broken for run in reversed(runs) if run.broken), None)
     if broken and not cells_run:
         return Coverage(broken)
-    if jobs and jobs[-1].unpinned and not _made_up(jobs[-1], runs):
+    if jobs and jobs[-1].unpinned and not _was_run_later(jobs[-1], runs):
         return Coverage(unpinned=jobs[-1].unpinned)
-    shards, planned = _widest(runs)
+    shards, planned = _largest_split(runs)
     missing = [shard for shard in range(1, shards + 1) if runs and shard not in planned]
-    lost = [job.shard for job in jobs if job.lost and not _made_up(job, runs)]
+    lost = [job.shard for job in jobs if job.lost and not _was_run_later(job, runs)]
     if lost and not missing:
         shards = lost[-1][1]
         missing = sorted({shard for shard, count in lost if count == shards})
@@ -81,7 +81,7 @@ def coverage(runs: Sequence[Run], cells_run: int, jobs: Sequence[PlannedJob] = (
     return Coverage(shards=shards, in_full=_in_full(runs))
 
 
-def _widest(runs: Sequence[Run]) -> tuple[int, dict[int, int]]:
+def _largest_split(runs: Sequence[Run]) -> tuple[int, dict[int, int]]:
     """The number of shards and the cells of each. A later look at a few cells does not count."""
     splits: dict[int, dict[int, int]] = defaultdict(dict)
     for run in runs:
@@ -94,7 +94,7 @@ def _widest(runs: Sequence[Run]) -> tuple[int, dict[int, int]]:
     )
 
 
-def _made_up(job: PlannedJob, runs: Sequence[Run]) -> bool:
+def _was_run_later(job: PlannedJob, runs: Sequence[Run]) -> bool:
     later = [run for run in runs if run.created > job.created]
     return any(run.shard == job.shard for run in later) or bool(_in_full(later))
 

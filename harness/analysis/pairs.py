@@ -99,7 +99,9 @@ def _on_like_inputs(old: list[Outcome], new: list[Outcome]) -> tuple[Verdict, Ve
 
     An edit that the revision misses, as of a natively read file, shows only in the reuse key.
     """
-    for (before, old_began), (after, new_began) in product(_eras(old), _eras(new)):
+    for (before, old_began), (after, new_began) in product(
+        _verdicts_by_key(old), _verdicts_by_key(new)
+    ):
         was, now = before.outcome, after.outcome
         overlap = was.created >= new_began and now.created >= old_began
         if overlap and not has_other_code(was.reuse_key, now.reuse_key):
@@ -107,7 +109,7 @@ def _on_like_inputs(old: list[Outcome], new: list[Outcome]) -> tuple[Verdict, Ve
     return settle(old), settle(new)
 
 
-def _eras(runs: list[Outcome]) -> list[tuple[Verdict, datetime]]:
+def _verdicts_by_key(runs: list[Outcome]) -> list[tuple[Verdict, datetime]]:
     """The verdict under each key, newest first, and a time at which that key did not yet hold."""
     keyed = [(index, run.reuse_key) for index, run in enumerate(runs) if run.reuse_key]
     edits = [index for (_, was), (index, now) in pairwise(keyed) if difference(was, now)]

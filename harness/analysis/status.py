@@ -70,10 +70,10 @@ class StackStatus:
         self.fixed = [group for group in self.night.groups if group.kind == ChangeKind.FIX]
         self.changed = Counter(group.kind for group in self.night.groups for _ in group.changes)
         self.statuses: Counter[Status] = Counter()
-        for (_, status), count in self.night.counts.items():
+        for (_, status), count in self.night.cell_counts.items():
             self.statuses[status] += count
-        self.due = timeline.due if index == len(timeline.nights) - 1 else None
-        self.is_quiet = bool(now and self.due and now > self.due)
+        self.quiet_after = timeline.quiet_after if index == len(timeline.nights) - 1 else None
+        self.is_quiet = bool(now and self.quiet_after and now > self.quiet_after)
         self.is_dated = self.stack.lane in DATED_LANES
         self._accepting = accepting
 
@@ -81,7 +81,7 @@ class StackStatus:
     def previous(self) -> Stack | None:
         """The last earlier stack with outcomes."""
         earlier = self.timeline.nights[: self.index] if self.stack.lane else []
-        return next((night.stack for night in reversed(earlier) if night.counts), None)
+        return next((night.stack for night in reversed(earlier) if night.cell_counts), None)
 
     def span(self, cell: Cell) -> ResultSpan | None:
         track = self.timeline.tracks.get(cell)

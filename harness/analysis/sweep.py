@@ -69,7 +69,7 @@ class _Sweep:
         return LaneNight(
             stack=stack,
             coverage=covered,
-            counts=Counter([(outcome.flow, outcome.status) for outcome in outcomes]),
+            cell_counts=Counter([(outcome.flow, outcome.status) for outcome in outcomes]),
             groups=groups_of(compared),
             no_evidence=self._without_evidence(index, present, covered),
             case_packages=case_packages(

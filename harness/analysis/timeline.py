@@ -41,7 +41,7 @@ class LaneNight:
     stack: Stack
     coverage: Coverage
     # (flow, status) -> cells.
-    counts: Counter[tuple[str, Status]]
+    cell_counts: Counter[tuple[str, Status]]
     # Against each cell's last evidence, however many stacks back that is.
     groups: list[ChangeGroup]
     case_packages: list[PackageMove]
@@ -119,17 +119,17 @@ class Timeline:
         return [night.stack for night in self.nights]
 
     @cached_property
-    def heard(self) -> datetime | None:
+    def last_active(self) -> datetime | None:
         """When the lane last gave news. Running an old nightly again is none."""
         night = self.nights[-1]
         return (night.began if self.lane in DATED_LANES else night.ran) or night.planned
 
     @cached_property
-    def due(self) -> datetime | None:
+    def quiet_after(self) -> datetime | None:
         """When it has gone quiet without more. None for a lane that need not run every night."""
         scheduled = self.lane == Lane.RELEASE and any(night.planned for night in self.nights)
         is_nightly = scheduled or self.lane in DATED_LANES
-        return self.heard + _QUIET_AFTER if self.heard and is_nightly else None
+        return self.last_active + _QUIET_AFTER if self.last_active and is_nightly else None
 
     @cached_property
     def episodes(self) -> list[Episode]:
@@ -146,12 +146,12 @@ class Timeline:
         found: list[Breakage] = []
         last_good = None
         for night in self.nights:
-            if (failure := night.coverage.broken) and not night.counts:
+            if (failure := night.coverage.broken) and not night.cell_counts:
                 cause = signature_of(failure).fingerprint
                 if not found or (found[-1].fingerprint, found[-1].last_good) != (cause, last_good):
                     found.append(Breakage(cause, failure, last_good))
                 found[-1].stacks.append(night.stack)
-            elif night.counts:
+            elif night.cell_counts:
                 last_good = night.stack
         return found
 

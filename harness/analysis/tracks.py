@@ -83,7 +83,7 @@ class Track:
         outcome, end = verdict.outcome, len(self.ran) - 1
         span = ResultSpan(index, index, end, verdict, runs, fingerprint(outcome), facts, counts)
         last = self.spans[-1] if self.spans else None
-        if last and last.until == end and _looks(last) == _looks(span):
+        if last and last.until == end and _as_shown(last) == _as_shown(span):
             last.last, last.verdict, last.runs = index, verdict, runs
             return
         self._end(index, evidence_too=counts)
@@ -134,7 +134,7 @@ class Track:
         yield indexes
 
 
-def _looks(span: ResultSpan) -> tuple[object, ...]:
+def _as_shown(span: ResultSpan) -> tuple[object, ...]:
     found = signature(span.verdict.outcome)
     verdict = span.verdict.flaky, span.verdict.confirmed, span.counts
     return span.facts, verdict, found and found.raw

@@ -11,7 +11,7 @@ from harness.analysis.rows import Cell
 from harness.analysis.verdicts import is_machine_fault
 from harness.bisect.blaming import name_packages
 from harness.bisect.commits.finder import CommitFinder
-from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
+from harness.bisect.findings import BisectResult, LocatedChange, Trail, by_cause
 from harness.bisect.observations import Look, Observations, is_flaky
 from harness.bisect.search import Boundary, Doubt, Search, Unknown, choose, looks_left
 from harness.bisect.shortfall import shortfall
@@ -40,22 +40,22 @@ class Bisector:
     def __init__(
         self,
         seen: Observations,
-        span: SearchRange,
+        search_range: SearchRange,
         thresholds: Thresholds,
         say: Callable[[str], None],
         finder: CommitFinder | None = None,
     ) -> None:
         self._finder = finder
         self._seen = seen
-        self._span = span
-        self._pins = span.pins
+        self._range = search_range
+        self._pins = search_range.pins
         self._thresholds = thresholds
         self._say = say
         self._cells: list[Cell] = []
         # Without a lower bound: the oldest position that concerns each cell so far.
         self._floors: dict[Cell, int] = {}
 
-    def bisect(self, scan: bool = False, swap: bool = True) -> Answer:
+    def bisect(self, scan: bool = False, swap: bool = True) -> BisectResult:
         self._survey(scan)
         while self._narrow() or self._confirm():
             pass
@@ -66,7 +66,7 @@ class Bisector:
             name_packages(self._seen, unblamed, self._thresholds, self._say)
         notes = self._finder.conclude(findings) if self._finder else []
         self._store(findings, swap)
-        answer = Answer(
+        answer = BisectResult(
             findings,
             [self._trail(cell) for cell in self._cells],
             [pin.name for pin in self._pins],
@@ -75,7 +75,7 @@ class Bisector:
             swaps_run=len(self._seen.used - used),
             notes=notes,
         )
-        ends = self._pins[-1:] if self._span.open_ended else (self._pins[0], self._pins[-1])
+        ends = self._pins[-1:] if self._range.open_ended else (self._pins[0], self._pins[-1])
         obstacles = self._finder.obstacles if self._finder else []
         if missing := shortfall(answer, self._seen, ends, obstacles):
             answer.status, note = missing
@@ -84,12 +84,12 @@ class Bisector:
 
     def _survey(self, scan: bool) -> None:
         """Run the ends, which tells what cells there are, and add what history has."""
-        newest_first, wanted = self._pins[::-1], self._span.cells
+        newest_first, wanted = self._pins[::-1], self._range.cells
         if scan:
             for pin, following in zip(newest_first, [*newest_first[1:], None], strict=True):
                 self._say(f"scanning {pin.name}, {self._pins.index(pin)} more to go")
                 self._seen.look(pin, wanted, (following, wanted) if following else None)
-        elif self._span.open_ended:
+        elif self._range.open_ended:
             self._look_at_end(newest_first, None)
         else:
             self._look_at_end(newest_first, (self._pins[0], wanted))
@@ -99,7 +99,7 @@ class Bisector:
         wanting = self._cells
         for position in reversed(range(len(self._pins))) if wanting else ():
             self._seen.recall(self._pins[position], wanting)
-            if self._span.open_ended and not scan and self._pins[position] in self._seen.records:
+            if self._range.open_ended and not scan and self._pins[position] in self._seen.records:
                 self._floors |= dict.fromkeys(wanting, position)
                 if not (wanting := [c for c in wanting if not self._search(c).boundaries()]):
                     break
@@ -108,12 +108,12 @@ class Bisector:
         """The look after the two ends, if they differ."""
         inside = tuple(range(1, len(self._pins) - 1))
         position = self._choose([inside])
-        return None if position is None else (self._pins[position], self._span.cells)
+        return None if position is None else (self._pins[position], self._range.cells)
 
     def _look_at_end(self, inwards: Iterable[Pin], following: Look | None) -> None:
         for pin in inwards:
             self._say(f"checking {pin.name}")
-            if not (reason := self._seen.look(pin, self._span.cells, following).unusable):
+            if not (reason := self._seen.look(pin, self._range.cells, following).unusable):
                 return
             self._say(f"stepping round {pin.name}: {reason}")
 
@@ -194,7 +194,7 @@ class Bisector:
             position: found if isinstance(found, Outcome) else found[0]
             for position, found in self._observations(cell).items()
         }
-        return Search(len(self._pins), seen, self._differ, self._span.open_ended)
+        return Search(len(self._pins), seen, self._differ, self._range.open_ended)
 
     def _differ(self, before: Outcome, after: Outcome) -> bool:
         return change(before, after, self._thresholds) is not None

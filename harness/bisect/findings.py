@@ -99,7 +99,7 @@ class Trail:
 
 
 @dataclass
-class Answer:
+class BisectResult:
     """All that a bisect found."""
 
     findings: list[LocatedChange] = field(default_factory=list)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.analysis import explain
 from harness.analysis.verdicts import is_machine_fault
-from harness.bisect.findings import Answer
+from harness.bisect.findings import BisectResult
 from harness.bisect.observations import Observations
 from harness.errors import ExitStatus
 from harness.records import Status
@@ -12,7 +12,7 @@ from harness.stacks import Pin
 
 
 def shortfall(
-    answer: Answer, seen: Observations, ends: Sequence[Pin], obstacles: Sequence[str]
+    answer: BisectResult, seen: Observations, ends: Sequence[Pin], obstacles: Sequence[str]
 ) -> tuple[ExitStatus, str] | None:
     """The status and its reason, unless it is OK. `obstacles` are those of the commit search."""
     records = {pin.name: record for pin, record in seen.records.items()}

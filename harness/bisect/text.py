@@ -7,7 +7,7 @@ from harness.analysis import ChangeKind, changed_packages, compare_links, explai
 from harness.analysis.bisections import Commit, CommitAnswer
 from harness.analysis.commands import command_for
 from harness.analysis.rows import Cell
-from harness.bisect.findings import Answer, LocatedChange, Trail, by_cause
+from harness.bisect.findings import BisectResult, LocatedChange, Trail, by_cause
 from harness.bisect.swaps import Side, ranked
 from harness.grouping import grouped
 from harness.packages import REPOSITORIES
@@ -21,7 +21,7 @@ _MOST_FRAMES = 4
 _LONGEST_TITLE = 200
 
 
-def render(answer: Answer) -> str:
+def render(answer: BisectResult) -> str:
     blocks = list(_tables(answer))
     for group in by_cause(answer.findings):
         # Cells that fail alike can still be blamed on different packages or commits.
@@ -34,7 +34,7 @@ def render(answer: Answer) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _tables(answer: Answer) -> Iterator[str]:
+def _tables(answer: BisectResult) -> Iterator[str]:
     """One for each case: a row for each stack that was looked at, and a column for each flow."""
     cases = grouped(answer.trails, lambda trail: trail.cell[0])
     changed = {finding.cell[0] for finding in answer.findings}
@@ -159,7 +159,7 @@ def _commands(finding: LocatedChange) -> str:
     return f"{run}\n{command_for('bisect', finding.change.after, *options)}"
 
 
-def _without_change(answer: Answer) -> Iterator[str]:
+def _without_change(answer: BisectResult) -> Iterator[str]:
     remarks: dict[str, list[Cell]] = defaultdict(list)
     for trail in answer.trails:
         if trail.flaky_on:

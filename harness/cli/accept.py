@@ -13,7 +13,7 @@ from harness.analysis import ProjectFailures, change, known_files, settle_cells
 from harness.analysis.accepting import Accepted, entries_for, is_later, versions_of, write_entries
 from harness.analysis.known import FILE_NAME
 from harness.cli import options
-from harness.cli.stored import Stacks, open_history, stacks_named
+from harness.cli.stored import StoredStacks, open_history, stacks_named
 from harness.cli.text import show
 from harness.digests import digest
 from harness.errors import UsageError
@@ -29,7 +29,7 @@ _MOST_FILES, _MOST_CELLS = 20, 5
 
 
 def command(
-    stack: Stacks = None,
+    stack: StoredStacks = None,
     keyword: options.Keyword = "",
     flow: options.Flows = None,
     issue: Annotated[str, Option(metavar="LINK", help="The upstream report.")] = "",

@@ -9,11 +9,11 @@ import typer
 from typer import Option
 
 from harness.analysis import Thresholds
-from harness.bisect import spans, text
+from harness.bisect import bounds, text
 from harness.bisect.commits.finder import CommitFinder
 from harness.bisect.driver import Bisector, SearchRange
-from harness.bisect.findings import Answer
-from harness.bisect.news import NewRegressions, news
+from harness.bisect.findings import BisectResult
+from harness.bisect.new_regressions import NewRegressions, new_regressions
 from harness.bisect.observations import Observations
 from harness.cli import options
 from harness.cli.text import show, show_json
@@ -95,75 +95,81 @@ def command(
         sources = engine.stacks.sources() if commits or source else {}
         if commits and not sources:
             raise UsageError("--commits needs a repository: add --source executorch=PATH_OR_URL")
-        selected = spans.selected_by(selection, project.root)
-        span, notes = None, []
+        selected = bounds.selected_by(selection, project.root)
+        search_range, notes = None, []
         if not new:
-            span = _span(engine.stacks, history, first, last, lane, selected)
-        elif found := _news(project, history, last, lane, selected, max_causes):
-            span = found.span(engine.stacks)
+            search_range = _search_range(engine.stacks, history, first, last, lane, selected)
+        elif found := _new_regressions(project, history, last, lane, selected, max_causes):
+            search_range = found.search_range(engine.stacks)
             engine = engine_for(found.selection(selection, project.root))
             if found.left_out:
                 notes.append(
                     f"causes over --max-causes, which another run takes up: {found.left_out}"
                 )
-        answer = _bisect(engine, span, thresholds, scan, swap, sources) if span else Answer()
+        answer = (
+            _bisect(engine, search_range, thresholds, scan, swap, sources)
+            if search_range
+            else BisectResult()
+        )
     answer.notes += notes
     _print(answer, markdown, json)
     raise typer.Exit(answer.status)
 
 
-def _span(
+def _search_range(
     stacks: Stacks,
     history: History,
     first: str | None,
     last: str | None,
     lane: Lane | None,
-    selected: spans.Filter,
+    selected: bounds.OutcomeFilter,
 ) -> SearchRange:
     older = stacks.one(first, "--from") if first else None
     if not last and older:
         last = older.lane or older.name
     elif not last:
-        stored = spans.newest_stored(history, lane, selected)
+        stored = bounds.newest_stored(history, lane, selected)
         last = stored.name if stored else lane or Lane.RELEASE
-    return spans.span_of(stacks, older, stacks.one(last, "--to"))
+    return bounds.range_of(stacks, older, stacks.one(last, "--to"))
 
 
-def _news(
+def _new_regressions(
     project: Project,
     history: History,
     last: str | None,
     lane: Lane | None,
-    selected: spans.Filter,
+    selected: bounds.OutcomeFilter,
     most_causes: int,
 ) -> NewRegressions | None:
     # What another platform's runs show cannot be bisected on this one.
     platform = StackConfig.of(project).platform
     if last:
         stack = find_stacks(last, [s for s in history.stacks() if s.platform == platform])[-1]
-    elif stored := spans.newest_stored(
+    elif stored := bounds.newest_stored(
         history, lane, lambda outcome: outcome.stack.platform == platform and selected(outcome)
     ):
         stack = stored
     else:
         return None
-    found = news(history, stack, selected, project.table("changes", Thresholds), most_causes)
+    found = new_regressions(
+        history, stack, selected, project.table("changes", Thresholds), most_causes
+    )
     return found if found.changes else None
 
 
 def _bisect(
     engine: Engine,
-    span: SearchRange,
+    search_range: SearchRange,
     thresholds: Thresholds,
     scan: bool,
     swap: bool,
     sources: dict[str, Source],
-) -> Answer:
+) -> BisectResult:
     with closing(engine):
-        engine.compare_among([span.pins[0], span.pins[-1]])
-        seen = Observations(engine, yardstick=span.pins[-1])
+        engine.compare_among([search_range.pins[0], search_range.pins[-1]])
+        seen = Observations(engine, yardstick=search_range.pins[-1])
         finder = CommitFinder(seen, sources, thresholds, _say) if sources else None
-        answer = Bisector(seen, span, thresholds, _say, finder).bisect(scan, swap)
+        answer = Bisector(seen, search_range, thresholds, _say, finder).bisect(scan, swap)
     if not answer.trails and not all(record.unusable for record in seen.records.values()):
         raise engine.nothing_matched()
     return answer
@@ -173,7 +179,7 @@ def _say(line: str) -> None:
     show([f"bisect: {line}"], err=True)
 
 
-def _print(answer: Answer, markdown: Path | None, json: bool) -> None:
+def _print(answer: BisectResult, markdown: Path | None, json: bool) -> None:
     issue = text.render(answer) if answer.stacks else "No new confirmed regression.\n"
     show(issue.splitlines(), err=json)
     if json:

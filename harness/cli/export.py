@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.cli import options
-from harness.cli.stored import Stacks, open_history, stacks_named
+from harness.cli.stored import StoredStacks, open_history, stacks_named
 from harness.errors import UsageError
 from harness.history import History
 from harness.history.exchange import export_history, is_export
@@ -20,7 +20,7 @@ def command(
     file: Annotated[
         Path, Argument(metavar="FILE", dir_okay=False, help="Compressed if it ends in .gz.")
     ],
-    stack: Stacks = None,
+    stack: StoredStacks = None,
     local: Annotated[
         bool, Option("--local", help="Only what ran with this database, not what was imported.")
     ] = False,

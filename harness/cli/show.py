@@ -15,7 +15,7 @@ from harness.analysis.fingerprints import all_located
 from harness.analysis.owners import BisectAnswers, bisect_answers
 from harness.analysis.rows import Cell
 from harness.cli import options
-from harness.cli.stored import Stacks, brief, open_history, stacks_named
+from harness.cli.stored import StoredStacks, brief, open_history, stacks_named
 from harness.cli.text import show, show_json
 from harness.errors import UsageError
 from harness.project import Project
@@ -33,7 +33,7 @@ def command(
         str, Argument(metavar="CASE", help="A case. Without a variant, all its variants.")
     ],
     flow: options.Flows = None,
-    stack: Stacks = None,
+    stack: StoredStacks = None,
     json: options.Json = False,
     db: options.Database = None,
 ) -> None:

@@ -12,7 +12,7 @@ from harness.project import Project
 from harness.records import Outcome, Stack
 from harness.stacks.lookup import find_stacks
 
-Stacks = Annotated[
+StoredStacks = Annotated[
     list[str] | None,
     Option("--stack", metavar="S", help="A stored stack, a lane or a range. Repeatable."),
 ]

@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 
 from harness.analysis import Bisection
 from harness.errors import UsageError
-from harness.files import writing_slowly
+from harness.files import spooling
 from harness.history.store import History
 from harness.history.writer import HistoryWriter
 from harness.records import CaseInfo, Failure, Outcome, PlannedJob, Record, Run, Stack, Status
@@ -29,11 +29,11 @@ _LONGEST_HEADER = 100
 _T = TypeVar("_T")
 
 
-class _Header(Record, frozen=True, tag=_TAG):
+class _HeaderLine(Record, frozen=True, tag=_TAG):
     version: int
 
 
-class _End(Record, frozen=True, tag="end"):
+class _EndLine(Record, frozen=True, tag="end"):
     records: int
 
 
@@ -80,8 +80,8 @@ class _JobLine(Record, frozen=True, tag="job"):
 
 
 _decode = msgspec.json.Decoder(
-    _Header
-    | _End
+    _HeaderLine
+    | _EndLine
     | _StackLine
     | _CaseLine
     | _TextLine
@@ -105,13 +105,13 @@ def export_history(
     """Write the file whole or not at all, and give the number of outcomes in it."""
     encode = msgspec.json.Encoder().encode
     records = outcomes = 0
-    with writing_slowly(file) as stream, _packed(stream, file) as out:
-        out.write(encode(_Header(VERSION)) + b"\n")
+    with spooling(file) as stream, _packed(stream, file) as out:
+        out.write(encode(_HeaderLine(VERSION)) + b"\n")
         for line in _lines(history, stacks, local):
             out.write(encode(line) + b"\n")
             records += 1
             outcomes += isinstance(line, _OutcomeLine)
-        out.write(encode(_End(records)) + b"\n")
+        out.write(encode(_EndLine(records)) + b"\n")
     return outcomes
 
 
@@ -249,14 +249,14 @@ class _Importer:
                 self._writer.add_bisection(line.bisection)
             case _JobLine():
                 self._writer.add_job(line.job)
-            case _End() if line.records == self._records - 1:
+            case _EndLine() if line.records == self._records - 1:
                 self._records = None
             case _:
                 raise ValueError("lines before it are missing or repeated; is it truncated?")
         return None
 
     def _begin(self, line: Record) -> None:
-        if not isinstance(line, _Header):
+        if not isinstance(line, _HeaderLine):
             raise ValueError("the header is missing")
         if line.version > VERSION:
             raise ValueError(f"version {line.version} is from a newer harness; upgrade to read it")

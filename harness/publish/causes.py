@@ -16,7 +16,7 @@ class Cause:
     sightings: list[tuple[Timeline, FailureHistory]] = field(default_factory=list)
     # The changes that brought it to cells that still have it, and do not accept it. Only from
     # timelines on which a fresh process has shown it.
-    news: list[Change] = field(default_factory=list)
+    open_changes: list[Change] = field(default_factory=list)
 
     @property
     def resolved(self) -> bool:
@@ -40,20 +40,24 @@ def causes(timelines: Iterable[Timeline], accepting: Accepting) -> dict[str, Cau
         for fingerprint, history in timeline.failures.items():
             sightings[fingerprint].append((timeline, history))
     found = [
-        Cause(fingerprint, seen, [change for one in seen for change in _news(*one, accepting)])
+        Cause(
+            fingerprint, seen, [change for one in seen for change in _open_changes(*one, accepting)]
+        )
         for fingerprint, seen in sightings.items()
     ]
     found.sort(
         key=lambda cause: (
-            not any(change.kind is ChangeKind.REGRESSION for change in cause.news),
-            -len(cause.news),
+            not any(change.kind is ChangeKind.REGRESSION for change in cause.open_changes),
+            -len(cause.open_changes),
             cause.fingerprint,
         )
     )
     return {cause.fingerprint: cause for cause in found}
 
 
-def _news(timeline: Timeline, history: FailureHistory, accepting: Accepting) -> Iterator[Change]:
+def _open_changes(
+    timeline: Timeline, history: FailureHistory, accepting: Accepting
+) -> Iterator[Change]:
     """Oldest first."""
     latest = {c.after.cell: (c, onset) for onset in history.onsets for c in onset.changes}
     standing, confirmed = [], False

@@ -9,7 +9,7 @@ import msgspec
 
 from harness.analysis import Bisection, Change, explain
 from harness.analysis.bisections import bisection_for
-from harness.bisect.findings import Answer, LocatedChange
+from harness.bisect.findings import BisectResult, LocatedChange
 from harness.bisect.swaps import Blame
 from harness.bisect.text import render
 from harness.publish.causes import Cause
@@ -26,18 +26,20 @@ _INERT = str.maketrans("@#`", "\N{FULLWIDTH COMMERCIAL AT}\N{FULLWIDTH NUMBER SI
 
 
 def title(cause: Cause) -> str:
-    flows = sorted({change.after.flow for change in cause.news})
+    flows = sorted({change.after.flow for change in cause.open_changes})
     where = ", ".join(flows) if len(flows) <= 3 else f"{len(flows)} flows"
-    text = " ".join(f"[{where}] {explain(cause.news[0].after).cause}".split()).translate(_INERT)
+    text = " ".join(f"[{where}] {explain(cause.open_changes[0].after).cause}".split()).translate(
+        _INERT
+    )
     return text if len(text) <= _LONGEST_TITLE else f"{text[: _LONGEST_TITLE - 3]}..."
 
 
-def account(cause: Cause, bisections: Sequence[Bisection]) -> str:
+def body(cause: Cause, bisections: Sequence[Bisection]) -> str:
     """The last good and first bad stacks, the failure, the commands to repeat it, and the cells."""
-    finding = render(Answer(findings=_findings(cause, bisections))).strip()
+    finding = render(BisectResult(findings=_findings(cause, bisections))).strip()
     cells = [
         f"{c.after.case}  {c.after.flow}  since {c.after.stack.name} ({c.after.stack.platform})"
-        for c in cause.news
+        for c in cause.open_changes
     ]
     parts = [
         finding if len(finding) <= _LONGEST_FINDING else _excerpt(finding.splitlines()),
@@ -50,7 +52,7 @@ def account(cause: Cause, bisections: Sequence[Bisection]) -> str:
 
 
 def returned(cause: Cause, bisections: Sequence[Bisection]) -> str:
-    return f"It is back.\n\n{account(cause, bisections)}"
+    return f"It is back.\n\n{body(cause, bisections)}"
 
 
 def fixed(cause: Cause) -> str:
@@ -64,12 +66,14 @@ def fixed(cause: Cause) -> str:
 
 def _findings(cause: Cause, bisections: Sequence[Bisection]) -> list[LocatedChange]:
     """The cells of one boundary: one that was bisected, if there is any."""
-    bisection = bisection_for(cause.news, bisections)
-    lead = next(filter(bisection.explains, cause.news)) if bisection else cause.news[0]
+    bisection = bisection_for(cause.open_changes, bisections)
+    lead = (
+        next(filter(bisection.explains, cause.open_changes)) if bisection else cause.open_changes[0]
+    )
     first = _finding(lead, bisection)
     alike = [
         replace(first, change=change)
-        for change in cause.news
+        for change in cause.open_changes
         if change is not lead and _boundary(change) == _boundary(lead)
     ]
     return [first, *(finding for finding in alike if finding.cause == first.cause)]

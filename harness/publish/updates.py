@@ -57,7 +57,7 @@ def updates(
                 # One that a person has reopened is theirs to close.
                 if issue.is_open and issue.left_open:
                     yield IssueUpdate(IssueAction.CLOSE, fingerprint, issue, text=text.fixed(cause))
-        elif not cause.news or any(issue.is_open for issue in own):
+        elif not cause.open_changes or any(issue.is_open for issue in own):
             continue
         elif own:
             if tracker.was_closed_by_harness(own[0]):
@@ -68,5 +68,5 @@ def updates(
         elif (opened := opened + 1) > most_new:
             yield IssueUpdate(IssueAction.DEFER, fingerprint, title=text.title(cause))
         else:
-            body, first = text.account(cause, bisections), origin(cause.news[0])
+            body, first = text.body(cause, bisections), origin(cause.open_changes[0])
             yield IssueUpdate(IssueAction.OPEN, fingerprint, None, text.title(cause), body, first)

@@ -37,7 +37,7 @@ def _lane(lane: LaneView) -> Document:
         "platform": lane.timeline.platform,
         "summary": sentence(latest),
         "tone": latest.tone,
-        "quiet_after": latest.due,
+        "quiet_after": latest.quiet_after,
         "still_failing": _cells([failure.outcome.cell for failure in latest.still_failing]),
         "stacks": [_stack(column) for column in lane.columns],
     }

@@ -81,9 +81,9 @@ def _doubts(status: StackStatus) -> Iterator[FeedEntry]:
 
 def _silences(report: ReportData) -> Iterator[FeedEntry]:
     for status in report.latest:
-        if status.is_quiet and status.due:
+        if status.is_quiet and status.quiet_after:
             title = f"{report.lane_name(status.stack)} has gone quiet"
-            yield _entry(status.stack, "quiet", status.due, title, sentence(status))
+            yield _entry(status.stack, "quiet", status.quiet_after, title, sentence(status))
 
 
 def _breakages(report: ReportData) -> Iterator[FeedEntry]:

@@ -29,7 +29,7 @@ _LETTERS: dict[str | None, str] = {
 }
 
 # The first and the last column, and what the cell gave on them.
-_Part = tuple[int, int, ResultSpan]
+_Columns = tuple[int, int, ResultSpan]
 
 
 def grid(report: ReportData) -> Document:
@@ -91,14 +91,14 @@ class _States:
         return self._numbers[key]
 
 
-def _parts(report: ReportData, cell: Cell) -> Iterator[_Part]:
+def _parts(report: ReportData, cell: Cell) -> Iterator[_Columns]:
     for lane, shift in report.shifts.items():
         if track := lane.timeline.tracks.get(cell):
             for first, last, span in track.stretches(lane.indexes.start):
                 yield first + shift, last + shift, span
 
 
-def _failing(report: ReportData) -> dict[Cell, list[_Part]]:
+def _failing(report: ReportData) -> dict[Cell, list[_Columns]]:
     """Where each cell's failure is open, also on the stacks that say nothing about it."""
     found = defaultdict(list)
     for lane, shift in report.shifts.items():
@@ -111,7 +111,7 @@ def _failing(report: ReportData) -> dict[Cell, list[_Part]]:
     return found
 
 
-def _results(parts: list[_Part], states: _States) -> Document:
+def _results(parts: list[_Columns], states: _States) -> Document:
     runs: list[list[int]] = []
     series: list[CaseInfo] = []
     tags: dict[str, None] = {}
@@ -138,7 +138,7 @@ def _series(known: list[CaseInfo], info: CaseInfo) -> int:
     return len(known) - 1
 
 
-def _comparisons(parts: list[_Part], most: int, thresholds: Thresholds) -> Document:
+def _comparisons(parts: list[_Columns], most: int, thresholds: Thresholds) -> Document:
     """`pairs[i][j]` is a letter for what `diff` says from result i to result j.
 
     `results` has the column from which each result holds. Only the newest `most` have a number.
@@ -160,7 +160,7 @@ def _comparisons(parts: list[_Part], most: int, thresholds: Thresholds) -> Docum
     return {"results": results, "pairs": ["".join(letter(a, b) for b in spans) for a in spans]}
 
 
-def _day(part: _Part) -> tuple[object, ...]:
+def _day(part: _Columns) -> tuple[object, ...]:
     return part[2].verdict.outcome.stack.day, part[0]
 
 

@@ -19,7 +19,7 @@ STATE = ".harness-report"
 _NAME = re.compile(r"(?:[a-z]+/)?\w[\w.-]*")
 
 
-class _Manifest(Record, frozen=True, omit_defaults=False):
+class _FileList(Record, frozen=True, omit_defaults=False):
     files: list[str]
     format: int = 1
 
@@ -85,11 +85,11 @@ def _read(manifest: Path) -> set[str]:
     if not manifest.exists():
         return set()
     try:
-        names = msgspec.json.decode(manifest.read_bytes(), type=_Manifest).files
+        names = msgspec.json.decode(manifest.read_bytes(), type=_FileList).files
     except msgspec.DecodeError as error:
         raise UsageError(f"{manifest} is damaged ({error}); delete the old site") from error
     return set(filter(_NAME.fullmatch, names))
 
 
 def _write(manifest: Path, names: Iterable[str]) -> None:
-    write_atomically(manifest, msgspec.json.encode(_Manifest(sorted(names))))
+    write_atomically(manifest, msgspec.json.encode(_FileList(sorted(names))))

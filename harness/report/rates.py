@@ -31,7 +31,7 @@ def rates(lane: LaneView) -> Iterator[Rate]:
     stacks = [night.stack for night in nights]
     flows: dict[str, list[Counter[Status]]] = defaultdict(lambda: [Counter() for _ in nights])
     for index, night in enumerate(nights):
-        for (flow, status), count in night.counts.items():
+        for (flow, status), count in night.cell_counts.items():
             flows["old files" if parse_flow(flow) else flow][index][status] += count
     for flow, counts in sorted(flows.items()):
         totals = [judged(statuses) for statuses in counts]

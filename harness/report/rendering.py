@@ -131,6 +131,6 @@ class Renderer:
             "stack_url": stack_url,
             "KINDS": ChangeKind,
             "SYMBOLS": SYMBOLS,
-            "UNDER_TEST": REPOSITORIES,
+            "REPOSITORIES": REPOSITORIES,
         }
         return environment

@@ -25,7 +25,7 @@ def sentence(status: StackStatus) -> str:
 
 
 def silence(status: StackStatus) -> str:
-    return f"this lane has gone quiet: nothing new since {status.timeline.heard:%Y-%m-%d}"
+    return f"this lane has gone quiet: nothing new since {status.timeline.last_active:%Y-%m-%d}"
 
 
 def badge(latest: Sequence[StackStatus]) -> tuple[str, str]:

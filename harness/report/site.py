@@ -27,10 +27,10 @@ _LONGEST_INLINE_SOURCE = 8000
 _MOST_RELEASES = 20
 _NOT_XML = re.compile(b"\xef\xbf[\xbe\xbf]")
 
-File = tuple[str, bytes]
+SiteFile = tuple[str, bytes]
 
 
-def files(report: ReportData) -> Iterator[File]:
+def files(report: ReportData) -> Iterator[SiteFile]:
     """Relative names and contents. The front page is last, so that its links never dangle."""
     failures = failure_pages(report)
     columns = _support_columns(report)

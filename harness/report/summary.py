@@ -18,7 +18,7 @@ _MOST_BYTES = 900_000
 
 
 def summary(report: ReportData) -> str:
-    writer = _Writer(report)
+    writer = _LaneSummary(report)
     text = "## Export report\n\n"
     if report.settings.url:
         text += f"[Open the full report]({report.settings.link('index.html')})\n\n"
@@ -30,7 +30,7 @@ def summary(report: ReportData) -> str:
     return text if report.latest else f"{text}Nothing has run yet.\n"
 
 
-class _Writer:
+class _LaneSummary:
     def __init__(self, report: ReportData) -> None:
         self._settings = report.settings
 

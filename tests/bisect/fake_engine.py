@@ -73,8 +73,10 @@ class FakeEngine:
 
     def bisect(self, open_ended=False, **options):
         self.ran, self.installed, self.said = [], [], []
-        span = SearchRange(self.pins, open_ended)
-        return Bisector(Observations(self), span, Thresholds(), self.said.append).bisect(**options)
+        search_range = SearchRange(self.pins, open_ended)
+        return Bisector(Observations(self), search_range, Thresholds(), self.said.append).bisect(
+            **options
+        )
 
     def resolve(self, spec):
         return [pin for pin in self.pins if pin.name == spec]

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness.analysis import Thresholds
-from harness.bisect import spans
+from harness.bisect import bounds
 from harness.bisect.driver import Bisector, SearchRange
-from harness.bisect.news import news
+from harness.bisect.new_regressions import new_regressions
 from harness.bisect.observations import Observations
 from harness.errors import UsageError
 from harness.project import Project
@@ -35,15 +35,15 @@ def test_new_takes_confirmed_regressions_widest_first_and_each_once(lane, histor
     )
 
     def bisect_next():
-        new = news(history, make.nightly(6), everything, Thresholds(), most_causes=1)
-        span = new.span(engine)
-        assert span.pins == engine.pins[1:]
-        answer = Bisector(Observations(engine), span, Thresholds(), print).bisect()
+        new = new_regressions(history, make.nightly(6), everything, Thresholds(), most_causes=1)
+        search_range = new.search_range(engine)
+        assert search_range.pins == engine.pins[1:]
+        answer = Bisector(Observations(engine), search_range, Thresholds(), print).bisect()
         return new.left_out, {(f.cell[0], f.after.name) for f in answer.findings}
 
     assert bisect_next() == (1, {(case, name(4)) for case in ("wide0", "wide1", "wide4")})
     assert bisect_next() == (0, {("narrow", name(5))})
-    assert news(history, make.nightly(6), everything, Thresholds(), 1).changes == []
+    assert new_regressions(history, make.nightly(6), everything, Thresholds(), 1).changes == []
 
 
 def test_the_default_end_is_the_newest_stack_that_ran_the_selection(history):
@@ -53,9 +53,9 @@ def test_the_default_end_is_the_newest_stack_that_ran_the_selection(history):
         make.outcome("a", on=make.nightly(2)),
         make.outcome("b", on=make.stack("1.6.0")),
     )
-    assert spans.newest_stored(history, None, lambda o: o.case == "a").name == name(5)
-    assert spans.newest_stored(history, Lane.RELEASE, lambda o: o.case == "a").name == "1.5.1"
-    assert spans.newest_stored(history, Lane.CANARY, everything) is None
+    assert bounds.newest_stored(history, None, lambda o: o.case == "a").name == name(5)
+    assert bounds.newest_stored(history, Lane.RELEASE, lambda o: o.case == "a").name == "1.5.1"
+    assert bounds.newest_stored(history, Lane.CANARY, everything) is None
 
 
 @pytest.mark.parametrize(
@@ -68,28 +68,28 @@ def test_the_default_end_is_the_newest_stack_that_ran_the_selection(history):
     ],
 )
 def test_stored_outcomes_are_selected_as_cells_are(selection, is_selected):
-    assert spans.selected_by(selection, Path("/project"))(make.outcome("gelu")) is is_selected
+    assert bounds.selected_by(selection, Path("/project"))(make.outcome("gelu")) is is_selected
 
 
 def test_a_canary_follows_its_release():
     stacks = Stacks(Project.find(ROOT))
     canary = "executorch==1.6.0,torch==2.16.0"
     first, last = (stacks.one(spec, "--to") for spec in ("1.5.1", canary))
-    assert [pin.name for pin in spans.span_of(stacks, first, last).pins] == [
+    assert [pin.name for pin in bounds.range_of(stacks, first, last).pins] == [
         "1.5.1",
         "1.6.0",
         canary,
     ]
     with pytest.raises(UsageError, match="both"):
-        spans.span_of(stacks, first, first)
+        bounds.range_of(stacks, first, first)
 
 
 def test_a_stack_in_no_lane_is_compared_with_the_other_end():
     stacks, release = Stacks(Project.find(ROOT)), Pin("1.6.0", Lane.RELEASE)
     wheel = Pin("executorch@dist/x.whl,torch==2.15.0")
-    assert spans.span_of(stacks, release, wheel).pins == [release, wheel]
+    assert bounds.range_of(stacks, release, wheel).pins == [release, wheel]
     with pytest.raises(UsageError, match="no lane"):
-        spans.span_of(stacks, release, Pin("1.5.1:with:torch:from:1.6.0"))
+        bounds.range_of(stacks, release, Pin("1.5.1:with:torch:from:1.6.0"))
 
 
 def test_new_with_nothing_to_do_succeeds(tmp_path):

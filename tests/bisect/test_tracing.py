@@ -9,7 +9,7 @@ from harness.analysis import Thresholds, change
 from harness.analysis.bisections import CommitVerdict
 from harness.bisect.commits.line import CommitLine
 from harness.bisect.commits.tracing import Tracer
-from harness.bisect.findings import Answer, LocatedChange
+from harness.bisect.findings import BisectResult, LocatedChange
 from harness.bisect.observations import Observations
 from harness.bisect.text import render
 from harness.records import Metrics
@@ -73,7 +73,7 @@ class CommitEngine(FakeEngine):
         answers = Tracer(seen, self.line, findings, Thresholds(), print).trace()
         for finding, answer in zip(findings, answers, strict=True):
             finding.commits = answer
-        self.text = render(Answer(findings))
+        self.text = render(BisectResult(findings))
         return answers
 
 

@@ -14,10 +14,10 @@ from harness.runner.collect.selection import Selection
 from harness.stacks import Pin, Stacks
 from harness.stacks.names import is_mix
 
-Filter = Callable[[Outcome], bool]
+OutcomeFilter = Callable[[Outcome], bool]
 
 
-def selected_by(selection: Selection, root: Path) -> Filter:
+def selected_by(selection: Selection, root: Path) -> OutcomeFilter:
     """Whether a stored outcome is of a selected cell. Needs no stack."""
     paths = [path.resolve() for path in selection.paths]
     locate = cache(partial(case_file, root))
@@ -33,7 +33,7 @@ def selected_by(selection: Selection, root: Path) -> Filter:
     return is_selected
 
 
-def newest_stored(history: History, lane: Lane | None, selected: Filter) -> Stack | None:
+def newest_stored(history: History, lane: Lane | None, selected: OutcomeFilter) -> Stack | None:
     """The newest stack with a selected outcome, in `lane` or else in the lane last run."""
 
     def has_selected(stack: Stack) -> bool:
@@ -45,7 +45,7 @@ def newest_stored(history: History, lane: Lane | None, selected: Filter) -> Stac
     return next((stack for stack in stacks if stack.lane == lane and has_selected(stack)), None)
 
 
-def span_of(stacks: Stacks, first: Pin | None, last: Pin) -> SearchRange:
+def range_of(stacks: Stacks, first: Pin | None, last: Pin) -> SearchRange:
     if first == last:
         raise UsageError(f"--from and --to are both {last.name}")
     # Nothing lies between them, but swaps can name the package. A mix cannot be mixed again.

@@ -6,8 +6,8 @@ from pathlib import Path
 from harness.analysis import Change, ChangeKind, Thresholds, settle_cells
 from harness.analysis.commands import selecting_flow
 from harness.analysis.sweep import timelines
+from harness.bisect.bounds import OutcomeFilter, leading_to
 from harness.bisect.driver import SearchRange
-from harness.bisect.spans import Filter, leading_to
 from harness.history import History
 from harness.project import case_file
 from harness.records import Stack
@@ -27,7 +27,7 @@ class NewRegressions:
     # Causes over the cap.
     left_out: int
 
-    def span(self, stacks: Stacks) -> SearchRange:
+    def search_range(self, stacks: Stacks) -> SearchRange:
         last = stacks.one(self.changes[0].after.stack.name, "--to")
         pins = leading_to(stacks, last)
         earlier = {found.before.stack.name for found in self.changes}
@@ -44,8 +44,12 @@ class NewRegressions:
         return Selection(paths, tuple(sorted(filter(None, flows))), everything=True)
 
 
-def news(
-    history: History, stack: Stack, selected: Filter, thresholds: Thresholds, most_causes: int
+def new_regressions(
+    history: History,
+    stack: Stack,
+    selected: OutcomeFilter,
+    thresholds: Thresholds,
+    most_causes: int,
 ) -> NewRegressions:
     """The causes that break most cells come first."""
     groups = [
