@@ -1,4 +1,4 @@
-"""What outcomes mean. Pure functions, apart from reading and writing known.toml."""
+"""What outcomes mean. Pure functions, apart from reading and writing known.toml and baselines."""
 
 from harness.analysis.bisections import Bisection
 from harness.analysis.changes import Change, ChangeKind, Reading, change, reading

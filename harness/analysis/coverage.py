@@ -82,7 +82,7 @@ def coverage(runs: Sequence[Run], cells_run: int, jobs: Sequence[PlannedJob] = (
 
 
 def _largest_split(runs: Sequence[Run]) -> tuple[int, dict[int, int]]:
-    """The number of shards and the cells of each. A later look at a few cells does not count."""
+    """The number of shards and the cells of each. A later run of a few cells does not count."""
     splits: dict[int, dict[int, int]] = defaultdict(dict)
     for run in runs:
         shard, shards = run.shard
@@ -100,6 +100,7 @@ def _was_run_later(job: PlannedJob, runs: Sequence[Run]) -> bool:
 
 
 def _in_full(runs: Sequence[Run]) -> dict[tuple[str, ...], datetime]:
+    """For `Coverage.in_full`: the runs of every case that have all their shards."""
     read: dict[tuple[tuple[str, ...], int], dict[int, datetime]] = defaultdict(dict)
     for run in runs:
         if run.every_case and not run.broken:

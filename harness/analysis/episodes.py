@@ -10,7 +10,7 @@ from harness.records import Outcome
 
 @dataclass(eq=False)
 class Episode:
-    """One failure of one cell, for as long as nothing showed otherwise."""
+    """One failure of one cell, from its first stack until the cell gives another result."""
 
     track: Track
     fingerprint: str
@@ -77,10 +77,7 @@ def episodes(track: Track) -> Iterator[Episode]:
     for spans in (track.evidence, [span for span in track.spans if not span.counts]):
         current, previous = None, None
         for span in spans:
-            if current and (span.fingerprint, span.first) != (
-                current.fingerprint,
-                current.until + 1,
-            ):
+            if current and not _continues(current, span):
                 current.after = span if span.counts else None
                 yield current
                 current = None
@@ -91,6 +88,10 @@ def episodes(track: Track) -> Iterator[Episode]:
             previous = span if span.counts else None
         if current:
             yield current
+
+
+def _continues(episode: Episode, span: ResultSpan) -> bool:
+    return span.fingerprint == episode.fingerprint and span.first == episode.until + 1
 
 
 def _works_unedited(span: ResultSpan | None, failed: ResultSpan) -> bool:

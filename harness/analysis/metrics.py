@@ -37,6 +37,8 @@ DEFAULT_THRESHOLDS = Thresholds()
 
 @dataclass(frozen=True)
 class MetricRegression:
+    """One metric that got worse beyond its threshold."""
+
     metric: str
     text: str
     operators: tuple[str, ...] = ()

@@ -110,7 +110,7 @@ def _on_like_inputs(old: list[Outcome], new: list[Outcome]) -> tuple[Verdict, Ve
 
 
 def _verdicts_by_key(runs: list[Outcome]) -> list[tuple[Verdict, datetime]]:
-    """The verdict under each key, newest first, and a time at which that key did not yet hold."""
+    """The verdict under each reuse key, newest first, and the time of the run before that key."""
     keyed = [(index, run.reuse_key) for index, run in enumerate(runs) if run.reuse_key]
     edits = [index for (_, was), (index, now) in pairwise(keyed) if difference(was, now)]
     starts = [datetime.min.replace(tzinfo=UTC), *(runs[index - 1].created for index in edits)]

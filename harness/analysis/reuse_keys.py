@@ -13,8 +13,10 @@ PARTS = (
 
 
 def has_other_code(key: str | None, other: str | None) -> bool:
-    """Whether they differ in one of the parts that no stack has a say in."""
-    return difference(key or "", other or "") in PARTS[:3] if key and other else False
+    """Whether they differ in the harness, the flow or the case's code, which no stack affects."""
+    if not (key and other):
+        return False
+    return difference(key, other) in PARTS[:3]
 
 
 def difference(key: str, other: str) -> str | None:

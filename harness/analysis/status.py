@@ -173,4 +173,5 @@ class StackStatus:
 
 
 def judged(statuses: Counter[Status]) -> int:
+    """How many cells have a verdict."""
     return statuses.total() - statuses[Status.SKIPPED] - statuses[Status.ERROR]

@@ -1,4 +1,4 @@
-"""The story of a lane on one platform. `harness.analysis.sweep` puts it together."""
+"""A lane's results on one platform, stack by stack. `harness.analysis.sweep` builds it."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -69,7 +69,7 @@ class Breakage:
 
 @dataclass(frozen=True)
 class Outbreak:
-    """Stacks of a lane on each of which some cell had one failure."""
+    """Consecutive stacks of a lane on which some cell had a failure with one fingerprint."""
 
     # Oldest first.
     episodes: list[Episode]
@@ -120,13 +120,13 @@ class Timeline:
 
     @cached_property
     def last_active(self) -> datetime | None:
-        """When the lane last gave news. Running an old nightly again is none."""
+        """When the newest stack last ran; for a nightly, when it first ran."""
         night = self.nights[-1]
         return (night.began if self.lane in DATED_LANES else night.ran) or night.planned
 
     @cached_property
     def quiet_after(self) -> datetime | None:
-        """When it has gone quiet without more. None for a lane that need not run every night."""
+        """When it counts as quiet if nothing else runs. None if it need not run every night."""
         scheduled = self.lane == Lane.RELEASE and any(night.planned for night in self.nights)
         is_nightly = scheduled or self.lane in DATED_LANES
         return self.last_active + _QUIET_AFTER if self.last_active and is_nightly else None

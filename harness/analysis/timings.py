@@ -11,6 +11,8 @@ from harness.records import Stack
 
 @dataclass(frozen=True)
 class TimingStep:
+    """A cell became slower between two stacks, and stayed so."""
+
     cell: Cell
     before: Stack
     after: Stack

@@ -31,11 +31,11 @@ class ResultSpan:
     last: int
     # The last stack for which it is the cell's state, whether or not the cell ran there.
     until: int
-    # From one of those stacks, and standing for the others.
+    # Those of one of the stacks. The others' differ only in times and logs.
     verdict: Verdict
     runs: list[Outcome]
     fingerprint: str | None
-    # Equal for spans of a cell that compare alike with any other.
+    # All that a change can depend on. Spans with equal facts need not be compared.
     facts: bytes
     # It is evidence about its stacks: no flake, skip or fault, nor a pass that checked too little.
     counts: bool
@@ -55,7 +55,7 @@ class Track:
         self.ran = bytearray(stacks)
         self.seconds = array("f", [nan]) * stacks
         self.max_error = array("f", [nan]) * stacks
-        # Of the rows behind the last span.
+        # The `LightRow.mark` of the last span. A stack with the same one only extends that span.
         self.mark: Hashable = None
 
     def at(self, index: int) -> ResultSpan | None:
@@ -102,7 +102,7 @@ class Track:
                 span.until = min(span.until, index - 1)
 
     def measure(self, index: int, outcome: Outcome, runs: Sequence[Outcome]) -> None:
-        """Take the numbers of a stack with several `runs`, of which `outcome` stands."""
+        """Set the time and error for a stack with several `runs`, whose verdict is `outcome`."""
         times = [
             run.metrics.total_seconds
             for run in runs

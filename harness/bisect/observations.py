@@ -69,7 +69,7 @@ class Observations:
         return self.engine.stacks.is_built(pin)
 
     def recall(self, pin: Pin, cells: Collection[Cell]) -> None:
-        """Take what history has. A flake on a stack that the search never needs is left there."""
+        """Take the stored results, but for flaky ones: the search may never need that stack."""
         if pin.name in self._stored and not (record := self._record(pin)).unusable:
             known = self.engine.known(pin, cells)
             for cell in known.results.keys() - known.measured:

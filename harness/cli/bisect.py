@@ -106,11 +106,9 @@ def command(
                 notes.append(
                     f"causes over --max-causes, which another run takes up: {found.left_out}"
                 )
-        answer = (
-            _bisect(engine, search_range, thresholds, scan, swap, sources)
-            if search_range
-            else BisectResult()
-        )
+        answer = BisectResult()
+        if search_range:
+            answer = _bisect(engine, search_range, thresholds, scan, swap, sources)
     answer.notes += notes
     _print(answer, markdown, json)
     raise typer.Exit(answer.status)

@@ -62,7 +62,7 @@ def command(
     done = []
     cap = settings.max_new if max_new is None else max_new
     for update in updates(found, bisections, tracker, cap):
-        number = (update.issue and update.issue.number) if dry_run else update.take(tracker)
+        number = (update.issue and update.issue.number) if dry_run else update.apply(tracker)
         show(_lines(update, f"{repository}#{number}" if number else "an issue", dry_run), err=json)
         done.append(
             {"action": update.action, "fingerprint": update.fingerprint, "issue": number}

@@ -12,6 +12,8 @@ from harness.digests import digest
 
 @dataclass
 class Cause:
+    """One fingerprint, with its history in each lane and platform."""
+
     fingerprint: str
     sightings: list[tuple[Timeline, FailureHistory]] = field(default_factory=list)
     # The changes that brought it to cells that still have it, and do not accept it. Only from

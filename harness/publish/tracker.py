@@ -13,6 +13,8 @@ _WORKFLOW_USER = "github-actions[bot]"
 
 
 class TrackedIssue(msgspec.Struct, frozen=True):
+    """An issue that the harness opened, as the mark in its body tells."""
+
     number: int
     fingerprint: str
     origin: str

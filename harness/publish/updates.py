@@ -21,6 +21,8 @@ class IssueAction(StrEnum):
 
 @dataclass(frozen=True)
 class IssueUpdate:
+    """What is to be done about one fingerprint's issue."""
+
     action: IssueAction
     fingerprint: str
     issue: TrackedIssue | None = None
@@ -28,7 +30,7 @@ class IssueUpdate:
     text: str = ""
     origin: str = ""
 
-    def take(self, tracker: Tracker) -> int | None:
+    def apply(self, tracker: Tracker) -> int | None:
         """Gives the issue's number."""
         if self.issue:
             tracker.move(

@@ -34,7 +34,7 @@ def entries(report: ReportData) -> list[FeedEntry]:
     """Newest first. An id depends on the stack's name and the cause, and so outlives reruns."""
     every = [*_breakages(report), *_silences(report)]
     for status in report.columns.values():
-        every += [*_changes(status), *_doubts(status)]
+        every += [*_changes(status), *_gaps(status), *_first_failures(status)]
     found = {entry.id: entry for entry in every}
     return sorted(found.values(), key=lambda e: (e.updated, e.id), reverse=True)[:_MOST_ENTRIES]
 
@@ -57,23 +57,20 @@ def _changes(status: StackStatus) -> Iterator[FeedEntry]:
         )
 
 
-def _doubts(status: StackStatus) -> Iterator[FeedEntry]:
-    """What keeps a lane from being green without being a change."""
-    stack, time = (
-        status.stack,
-        max(filter(None, (status.night.ran, status.night.planned)), default=None),
-    )
-    if not (time and stack.lane):
-        return
-    if status.gaps and (status.statuses or not status.night.coverage.broken):
-        title = (
-            f"Incomplete results for {stack.name}"
-            if status.statuses
-            else f"No results for {stack.name}"
-        )
+def _gaps(status: StackStatus) -> Iterator[FeedEntry]:
+    stack, night = status.stack, status.night
+    time = max(filter(None, (night.ran, night.planned)), default=None)
+    # A stack that cannot be imported has its entry from `_breakages`.
+    if time and stack.lane and status.gaps and (status.statuses or not night.coverage.broken):
+        title = f"{'Incomplete' if status.statuses else 'No'} results for {stack.name}"
         causes = [gap.cause for gap in status.gaps if gap.cause]
         yield _entry(stack, "gaps", time, title, " ".join([sentence(status), *causes]))
-    if first := [one.outcome for one in status.failing_from_the_start if not one.accepted]:
+
+
+def _first_failures(status: StackStatus) -> Iterator[FeedEntry]:
+    stack = status.stack
+    first = [one.outcome for one in status.failing_from_the_start if not one.accepted]
+    if stack.lane and first:
         title = f"{counted(len(first), 'cell')} failing with no earlier result in {stack.name}"
         cells = listed([outcome.cell for outcome in first], _MOST_CELLS, " ".join)
         yield _entry(stack, "first", min(outcome.created for outcome in first), title, cells)

@@ -36,21 +36,10 @@ from harness.text import counted, plural, size
 # Neither HTML nor XML allows them, even escaped.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _FILTERS = (
-    *(
-        counted,
-        plural,
-        words.cause,
-        words.decibels,
-        words.number,
-        words.percent,
-        words.seconds,
-        size,
-        words.slug,
-    ),
+    *(counted, plural, size, isnan, stack_id, mark_of, passages, headline, sentence, silence),
+    *(words.cause, words.decibels, words.number, words.percent, words.seconds, words.slug),
     *(words.issue_url, words.printable, words.short_name, words.run_command, words.bisect_command),
-    *(changed_packages, compare_links, fingerprint, isnan),
-    *(delegated_share, headline, judged, mark_of, passages, ranked, stack_id),
-    *(sentence, silence),
+    *(changed_packages, compare_links, delegated_share, fingerprint, judged, ranked),
 )
 
 

@@ -26,6 +26,8 @@ class Carrier(Enum):
 
 
 class Try(NamedTuple):
+    """One position's Python over one wheel."""
+
     carrier: Carrier
     position: int
 

@@ -92,7 +92,7 @@ class Tracer:
         stage = f"{flip.steps:,} commits left" if flip else "is it in the Python?"
         self._say(f"trying {', '.join(pin.name for pin, _ in looks)} ({stage})")
         for attempt, (pin, cells), following in zip(tries, looks, [*looks[1:], None], strict=True):
-            # A flake has had its chance to show on the two builds.
+            # Failures were already repeated on the two builds, to expose a flake.
             if reason := self._seen.look(pin, cells, following, repeat_failures=False).unusable:
                 self._say(f"stepping round {pin.name}: {reason}")
             else:
