@@ -3,7 +3,6 @@ import random
 import pytest
 
 from harness.analysis import change, timelines
-from harness.history import History
 from harness.records import Failure, Metrics, Status
 from tests import factories as make
 
@@ -14,12 +13,6 @@ BUILDERS = {
     "g": lambda *args, **fields: make.failed(*args, message="another", **fields),
     "s": lambda *args, **fields: make.outcome(*args, status=Status.SKIPPED, **fields),
 }
-
-
-@pytest.fixture
-def history(tmp_path):
-    with History.open(tmp_path / "results.db") as opened:
-        yield opened
 
 
 def play(history, **stories):

@@ -7,7 +7,6 @@ import pytest
 from harness.analysis import KnownFailures
 from harness.cli import show
 from harness.cli.main import main
-from harness.history import History
 from harness.project import BUILTIN
 from harness.records import Metrics, Stage, Status
 from tests import factories as make
@@ -16,12 +15,11 @@ OLD, NEW = make.stack("1.5.1", "2.14.0"), make.stack("1.6.0")
 
 
 @pytest.fixture
-def history(tmp_path, monkeypatch):
+def history(history, tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "cache"))
-    with History.open(tmp_path / "results" / "results.db") as opened:
-        yield opened
+    return history
 
 
 @pytest.fixture

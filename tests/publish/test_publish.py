@@ -8,7 +8,6 @@ from harness.analysis.bisections import Commit, CommitAnswer, CommitVerdict
 from harness.cli import publish as cli
 from harness.errors import UsageError
 from harness.github import GitHubError
-from harness.history import History
 from harness.records import Failure, Lane, Status
 from tests import factories
 from tests.factories import failed, nightly, outcome
@@ -48,8 +47,8 @@ class PublishingProject:
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    with IssueServer() as github, History.open(tmp_path / "results/results.db") as history:
+def project(history, tmp_path, monkeypatch):
+    with IssueServer() as github:
         (tmp_path / "pyproject.toml").write_text("")
         monkeypatch.chdir(tmp_path)
         monkeypatch.delenv("GH_TOKEN", raising=False)
