@@ -110,15 +110,21 @@ def _stretches(verdicts: list[Verdict], edits: CaseEdits, merge: bool) -> Iterat
 
 def _result(verdict: Verdict) -> str:
     outcome = verdict.outcome
-    parts = [outcome.state, fingerprint(outcome), verdict.flaky and "flaky"]
-    parts += [
-        outcome.metrics.kept_signal,
-        outcome.reused_from not in (None, outcome.stack.name) and "reused",
-    ]
-    # The note of a vacuous pass is its last, and starts with that word.
-    notes = outcome.notes[-1:] if outcome.vacuous else outcome.notes[:1]
-    parts += [] if outcome.failure else notes
-    return "  ".join(part for part in parts if part and isinstance(part, str))
+    parts = [outcome.state, fingerprint(outcome), "flaky" if verdict.flaky else ""]
+    parts.append(outcome.metrics.kept_signal)
+    if outcome.reused_from not in (None, outcome.stack.name):
+        parts.append("reused")
+    if not outcome.failure:
+        parts.append(_note(outcome))
+    return "  ".join(filter(None, parts))
+
+
+def _note(success: Outcome) -> str:
+    if not success.vacuous:
+        return "".join(success.notes[:1])
+    # The last note gives the reason. That of a script or a shipped file does not say "vacuous".
+    reason = "".join(success.notes[-1:])
+    return reason if reason.startswith("vacuous") else f"vacuous  {reason}".rstrip()
 
 
 def _failures(histories: _Histories, edits: CaseEdits, answers: BisectAnswers) -> Iterator[str]:
@@ -160,6 +166,7 @@ def _document(verdict: Verdict, edits: CaseEdits, answers: BisectAnswers) -> dic
         "flow": outcome.flow,
         "platform": outcome.stack.platform,
         **brief(outcome),
+        "vacuous": outcome.vacuous,
         "flaky": verdict.flaky,
         "confirmed": verdict.confirmed,
         "outdated": edits.is_outdated(outcome),

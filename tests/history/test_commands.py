@@ -77,6 +77,14 @@ def test_show_folds_equal_stacks_and_prints_the_failure(history, harness):
     assert len(json.loads(harness("show", "net[a]", "--stack", "1.6.0", "--json"))["outcomes"]) == 1
 
 
+@pytest.mark.parametrize("note", ["vacuous: all zero", "unjudged: line 3 has no reference"])
+def test_show_marks_a_vacuous_pass_whatever_its_note(history, harness, note):
+    history.add(make.outcome(vacuous=True, notes=("another", note)))
+    text = harness("show", "add")
+    assert (text.count("vacuous"), note in text) == (1, True)
+    assert json.loads(harness("show", "add", "--json"))["outcomes"][0]["vacuous"] is True
+
+
 def test_show_begins_with_a_heading_and_lists_a_mix_only_on_request(history, harness):
     mix = make.stack("1.5.1", name="1.5.1:with:torch:from:1.6.0", lane=None)
     history.add(make.outcome(on=NEW), make.failed(on=mix))
