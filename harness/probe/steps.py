@@ -94,10 +94,15 @@ def _warm_up_flow(flow: BaseFlow) -> None:
     """Its variables hold only meanwhile, since other flows fork from this process too."""
     before = {name: os.environ.get(name) for name in flow.environment()}
     os.environ.update(flow.environment())
+    imported = set(sys.modules)
     try:
         if flow.missing() is None:
             flow.warm_up()
     finally:
+        # A package that failed to import leaves its modules behind, which would then import.
+        for name in sorted(sys.modules.keys() - imported):
+            if (parent := name.rpartition(".")[0]) and parent not in sys.modules:
+                del sys.modules[name]
         for name, value in before.items():
             if value is None:
                 del os.environ[name]

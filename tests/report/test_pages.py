@@ -160,6 +160,18 @@ def test_operators_and_old_files_have_their_tables(site):
     assert "1.5.1 · ✓ 1/1" in old_files
 
 
+def test_operators_are_side_by_side_on_the_stack_with_the_most_flows(tmp_path):
+    on = Metrics(delegated={"aten.gelu": 1})
+    outcomes = [
+        make.outcome(flow="openvino", on=NIGHTS[0], metrics=on),
+        make.outcome(flow="tosa", on=NIGHTS[0], metrics=Metrics(undelegated={"aten.gelu": 1})),
+        make.outcome(flow="onnx", on=NIGHTS[0], metrics=Metrics(undelegated={"aten.relu": 1})),
+        make.outcome(flow="tosa", on=make.stack("1.6.0"), metrics=on),
+    ]
+    text = Page(render(tmp_path, outcomes) / "operators.html").text
+    assert "Operator onnx openvino tosa aten.gelu · ✓ D ✓ K aten.relu ✓ K · ·" in text
+
+
 def test_a_failure_is_dated_from_its_last_onset(tmp_path):
     results = [make.failed, make.outcome, make.failed, make.failed]
     report = read(tmp_path, [one(on=night) for one, night in zip(results, NIGHTS, strict=False)])

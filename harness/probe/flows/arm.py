@@ -9,8 +9,15 @@ from harness.probe.flows import Flow
 class ArmFlow(Flow):
     """A flow that goes through TOSA, Arm's operator set."""
 
-    # The extra has the exact versions, from executorch 1.3.
-    requires = ("executorch[ethos-u]", "tosa-tools", "ethos-u-vela>=4.5")
+    requires = (
+        # It has the exact versions, from executorch 1.3.
+        "executorch[ethos-u]",
+        "tosa-tools",
+        "ethos-u-vela>=4.5",
+        # Its day had no wheel of tosa-tools, and only the first ones fit it.
+        "tosa-tools==2026.2.* if executorch<1.2",
+        "ethos-u-vela==4.5.* if executorch<1.2",
+    )
     # Up to Vela 5.0, the two tools pin it against each other.
     keeps = ("flatbuffers",)
     # Earlier releases go with a TOSA library that has no wheel.

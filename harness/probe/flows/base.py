@@ -21,8 +21,8 @@ class BaseFlow:
 
     # The host reads these from the source, so no call may compute them.
     name: str
-    # Packages to add to the stack. `{torch}` stands for its torch's major.minor version.
-    # Where they cannot be had, the flow is skipped.
+    # Packages to add to the stack; where they cannot be had, the flow is skipped. `{torch}` stands
+    # for its torch's major.minor version, and " if executorch<1.6" limits one to such stacks.
     requires: Sequence[str] = ()
     # Packages that keep the stack's version, whatever those pin.
     keeps: Sequence[str] = ()

@@ -34,6 +34,13 @@ class Onnx(BaseFlow):
             for name, program in programs.items()
         }
 
+    def why_not_run(self, made: dict[str, tuple[Any, Any]]) -> str | None:
+        for _, converted in made.values():
+            specs = converted.exported_program.graph_signature.output_specs
+            if any(spec.kind.name.endswith("MUTATION") for spec in specs):
+                return "ONNX has no way to write to a model's state or inputs"
+        return None
+
     def load(self, made: dict[str, tuple[Any, Any]], case: Case) -> Callee:
         for _, converted in made.values():
             converted.initialize_inference_session()

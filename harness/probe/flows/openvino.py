@@ -17,9 +17,15 @@ class Openvino(Flow):
     """The OpenVINO partitioner, for the processor and in float32."""
 
     name = "openvino"
-    # The backend imports NNCF even for a float model. Without the floors, a resolver goes back by
-    # years to keep the stack's NumPy.
-    requires = ("executorch[openvino]", "openvino>=2025.1", "nncf>=2.16")
+    requires = (
+        "executorch[openvino]",
+        # Without the floors, a resolver goes back by years to keep the stack's NumPy.
+        "openvino>=2025.1",
+        # The backend imports it even for a float model.
+        "nncf>=2.16",
+        # These releases hold OpenVINO at 2025, beside which a later NNCF does not import.
+        "nncf<3.2 if executorch>=1.3,<1.6",
+    )
     needs = ("executorch>=0.7",)
 
     def environment(self) -> Mapping[str, str]:

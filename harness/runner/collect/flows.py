@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError
-from harness.records import Stack
 from harness.runner.client.messages import FlowRef
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.imports import FLOWS, Code
@@ -39,10 +38,6 @@ class FlowInfo:
     needs: tuple[str, ...] = ()
     # Those of its `needs_tools` that this machine lacks.
     absent_tools: tuple[str, ...] = ()
-
-    def requires_on(self, stack: Stack) -> list[str]:
-        torch = ".".join(stack.versions.get("torch", "").split(".")[:2])
-        return [requirement.replace("{torch}", torch) for requirement in self.requires]
 
     @property
     def own_file(self) -> Path | None:

@@ -1,10 +1,11 @@
 """What a cell needs on one stack, and whether its outcome follows without running it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harness.records import Stack
 from harness.runner.client.messages import Fault, Transcript
 from harness.runner.collect.cell import CellPlan, unmet_need
 from harness.runner.collect.flows import FlowInfo
@@ -40,17 +41,26 @@ def flow_layer(
     flow: FlowInfo, live: LiveStack, folder: Path, besides: Sequence[str] = ()
 ) -> Layer | None:
     """The flow's requirements together with those `besides`. None if it has none."""
-    if reason := unmet_need(flow.needs, live.stack, Path(flow.ref[0]) if flow.ref else folder):
+    source = Path(flow.ref[0]) if flow.ref else folder
+    if reason := unmet_need(flow.needs, live.stack, source):
         raise FlowUnavailable(reason)
     if flow.absent_tools:
         raise FlowUnavailable(f"needs {' and '.join(flow.absent_tools)} on PATH")
-    if not (wanted := flow.requires_on(live.stack)):
+    if not (wanted := list(_required(flow, live.stack, source))):
         return None
     try:
         # A later tool may not fit the backend that the stack has.
         return live.layer([*besides, *wanted], folder, LayerTerms(day_first=True, keeps=flow.keeps))
     except Unresolvable:
         raise FlowUnavailable(f"there is no {' and '.join(wanted)} for this stack") from None
+
+
+def _required(flow: FlowInfo, stack: Stack, source: Path) -> Iterator[str]:
+    torch = ".".join(stack.versions.get("torch", "").split(".")[:2])
+    for line in flow.requires:
+        requirement, *conditions = line.split(" if ")
+        if not unmet_need(conditions, stack, source):
+            yield requirement.replace("{torch}", torch)
 
 
 def flows_by_layer(cells: Iterable[CellPlan], live: LiveStack) -> dict[Layer, set[FlowInfo]]:
