@@ -11,7 +11,7 @@ import torch
 
 from harness import Call, Tolerance
 from harness.probe import channel, graphs, values
-from harness.probe.comparison import numbers, spread
+from harness.probe.comparison import numbers, problems, spread
 from harness.probe.comparison.accuracy import DEFAULT_MIN_SQNR, Accuracy, lowest_sqnr
 from harness.probe.comparison.eager import Answer, Eager, answer_of, input_paths
 from harness.probe.comparison.operators import is_float
@@ -23,7 +23,6 @@ from harness.probe.failures import Mismatch
 RULES = 1
 RUINED = "ruined by quantization"
 FAILED_CHECK = "failed the case's check"
-_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Judge:
         self.eager, self.precision = eager, precision
         self.quantized = quantized or eager.is_quantized
         self.differences: list[Difference] = []
-        # Says so, if a part of the model that the outputs hide could not be compared.
+        # Why a part of the model that the outputs hide could not be compared, if so.
         self.unseen: str | None = None
         self._float_model = float_model or eager.with_float_activations()
         self.tolerance, self._min_sqnr, self._check = tolerance, min_sqnr, check
@@ -73,7 +72,7 @@ class Judge:
         self._notes: list[str] = []
         # Whether a program that wrote zeros would have been caught.
         self.could_fail = False
-        # What left an output that is not all zeros unable to fail.
+        # Why outputs that are not all zeros could not have failed either.
         self._swamped_by: set[str] = set()
         self._against_eager: list[Accuracy] = []
         # By method and output, over all calls.
@@ -98,8 +97,10 @@ class Judge:
         paths, found, comparable = list(expected | actual), [], []
         for path in paths:
             # An input that only one side changed is, on the other, as it was given.
-            sides = [answer.get(path, given.get(path, _ABSENT)) for answer in (actual, expected)]
-            if problem := _unlike(*sides):
+            sides = [
+                answer.get(path, given.get(path, problems.ABSENT)) for answer in (actual, expected)
+            ]
+            if problem := problems.unlike(*sides):
                 found.append(Difference(index, path, *problem))
             elif numbers.as_tensor(sides[0]) is not None:
                 comparable.append(self._side_by_side(index, path, *map(numbers.as_tensor, sides)))
@@ -109,7 +110,9 @@ class Judge:
                 # Beside a misplaced NaN, the rounding of other elements is no part of the fault.
                 finite = pair.actual.isfinite() & pair.expected.isfinite()
                 size = error if (pair.wrong & finite).any() else None
-                found.append(Difference(index, pair.path, *_describe(pair), size, pair))
+                found.append(
+                    Difference(index, pair.path, *problems.wrong_elements(pair), size, pair)
+                )
         if self._check and not found:
             results = map(_as_result, (actual, original or expected))
             if not self._check(*results):
@@ -142,7 +145,7 @@ class Judge:
 
     def message(self, difference: Difference) -> str:
         place = f"in output {difference.output} of call {difference.call + 1}"
-        context = _how_it_differs(self.eager.calls, difference.call)
+        context = problems.call_context(self.eager.calls, difference.call)
         return f"{difference.problem} {place}{context}: {difference.details}"
 
     @property
@@ -169,10 +172,13 @@ class Judge:
     def _widened(
         self, outputs: list[OutputPair], reruns: Reruns, fully: bool = False
     ) -> list[OutputPair]:
-        """The case's own tolerance is the last word on floats."""
-        fixed = [c for c in outputs if self.tolerance and c.expected.is_floating_point()]
-        rest = [c for c in outputs if not (self.tolerance and c.expected.is_floating_point())]
+        fixed = [pair for pair in outputs if self._has_tolerance(pair)]
+        rest = [pair for pair in outputs if not self._has_tolerance(pair)]
         return fixed + spread.widened(rest, reruns, fully)
+
+    def _has_tolerance(self, pair: OutputPair) -> bool:
+        """The case's own tolerance is the last word on floats."""
+        return bool(self.tolerance and pair.expected.is_floating_point())
 
     def _side_by_side(self, index: int, path: str, actual: Any, expected: Any) -> OutputPair:
         wide = numbers.widen(expected)
@@ -238,56 +244,3 @@ def _as_result(answer: Answer) -> Any:
 def _is_discrete(value: Any) -> bool:
     tensor = numbers.as_tensor(value)
     return tensor is not None and not numbers.widen(tensor).is_floating_point()
-
-
-def _unlike(actual: Any, expected: Any) -> tuple[str, str] | None:
-    """Why the two cannot be compared element by element, if so."""
-    if actual is _ABSENT or expected is _ABSENT:
-        return (
-            "wrong structure",
-            "it is missing" if actual is _ABSENT else "eager has no such output",
-        )
-    kinds = [kind for kind in (torch.Tensor, (int, float)) if isinstance(expected, kind)]
-    alike = isinstance(actual, kinds[0]) if kinds else type(actual) is type(expected)
-    if not alike or (isinstance(expected, str) and actual != expected):
-        return "wrong structure", f"{_summary(actual)}, expected {_summary(expected)}"
-    actual, expected = numbers.as_tensor(actual), numbers.as_tensor(expected)
-    if kinds and actual.dtype != expected.dtype:
-        return "wrong dtype", f"{actual.dtype}, expected {expected.dtype}"
-    if kinds and actual.shape != expected.shape:
-        return "wrong shape", f"{list(actual.shape)}, expected {list(expected.shape)}"
-    return None
-
-
-def _summary(value: Any) -> str:
-    return repr(value) if isinstance(value, str) else type(value).__name__
-
-
-def _describe(pair: OutputPair) -> tuple[str, str]:
-    actual, expected, wrong = pair.actual, pair.expected, pair.wrong
-    misplaced = wrong & ~(actual.isfinite() & expected.isfinite())
-    distance = pair.error.where(misplaced if misplaced.any() else wrong, -1)
-    worst = tuple((distance == distance.max()).nonzero()[0].tolist())
-    form = ".8g" if expected.is_floating_point() else "d"
-    details = (
-        f"{int(wrong.sum())} of {wrong.numel()} elements differ; at {list(worst)} "
-        f"got {actual[worst].item():{form}}, expected {expected[worst].item():{form}}"
-    )
-    if misplaced.any():
-        return "misplaced NaN or infinity", details
-    if expected.is_floating_point():
-        details += f", allowed {float(pair.allowed[worst]):.2g}"
-    return "wrong values", details
-
-
-def _how_it_differs(calls: list[Call], index: int) -> str:
-    call = calls[index]
-    example = next(other for other in calls if other.method == call.method)
-    pairs = list(
-        zip(*(values.tensors_in(values.inputs_of(c)) for c in (example, call)), strict=False)
-    )
-    if any(first.shape != this.shape for first, this in pairs):
-        return " (size differs from the example)"
-    if any(first.stride() != this.stride() for first, this in pairs):
-        return " (strides differ from the example)"
-    return ""

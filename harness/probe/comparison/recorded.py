@@ -48,7 +48,7 @@ class RecordedJudge(Judge):
     ) -> list[OutputPair]:
         return [
             pair
-            if self.tolerance and pair.expected.is_floating_point()
+            if self._has_tolerance(pair)
             else replace(pair, allowed=pair.allowed + self._leeway[pair.call][int(pair.path)])
             for pair in outputs
         ]
