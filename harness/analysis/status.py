@@ -16,6 +16,7 @@ from harness.analysis.rows import Cell
 from harness.analysis.schedule import DATED_LANES
 from harness.analysis.timeline import NoEvidence, Timeline
 from harness.analysis.tracks import ResultSpan
+from harness.analysis.verdicts import VACUOUS
 from harness.grouping import grouped
 from harness.records import Outcome, Stack, Status
 from harness.text import counted
@@ -69,7 +70,7 @@ class StackStatus:
         self.new = [group for group in self.night.groups if group.kind != ChangeKind.FIX]
         self.fixed = [group for group in self.night.groups if group.kind == ChangeKind.FIX]
         self.changed = Counter(group.kind for group in self.night.groups for _ in group.changes)
-        self.statuses: Counter[Status] = Counter()
+        self.statuses: Counter[str] = Counter()
         for (_, status), count in self.night.cell_counts.items():
             self.statuses[status] += count
         self.quiet_after = timeline.quiet_after if index == len(timeline.nights) - 1 else None
@@ -172,6 +173,6 @@ class StackStatus:
         )
 
 
-def judged(statuses: Counter[Status]) -> int:
+def judged(statuses: Counter[str]) -> int:
     """How many cells have a verdict."""
-    return statuses.total() - statuses[Status.SKIPPED] - statuses[Status.ERROR]
+    return statuses.total() - statuses[Status.SKIPPED] - statuses[Status.ERROR] - statuses[VACUOUS]

@@ -11,7 +11,7 @@ from harness.analysis.rows import Cell, LightRow, StoredHistory
 from harness.analysis.schedule import Schedule
 from harness.analysis.timeline import LaneNight, NoEvidence, Timeline
 from harness.analysis.tracks import Track, facts_of
-from harness.analysis.verdicts import by_cell, settle
+from harness.analysis.verdicts import by_cell, counted_as, settle
 from harness.grouping import grouped
 from harness.records import Outcome, Stack, Status
 
@@ -69,7 +69,7 @@ class _Sweep:
         return LaneNight(
             stack=stack,
             coverage=covered,
-            cell_counts=Counter([(outcome.flow, outcome.status) for outcome in outcomes]),
+            cell_counts=Counter([(outcome.flow, counted_as(outcome)) for outcome in outcomes]),
             groups=groups_of(compared),
             no_evidence=self._without_evidence(index, present, covered),
             case_packages=case_packages(

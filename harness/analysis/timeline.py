@@ -18,7 +18,7 @@ from harness.analysis.schedule import DATED_LANES
 from harness.analysis.timings import TimingStep
 from harness.analysis.tracks import Track
 from harness.grouping import grouped
-from harness.records import Failure, Lane, Stack, Status
+from harness.records import Failure, Lane, Stack
 
 # Upstream often misses one night, and GitHub's schedules run late.
 _QUIET_AFTER = timedelta(hours=60)
@@ -40,8 +40,8 @@ class LaneNight:
 
     stack: Stack
     coverage: Coverage
-    # (flow, status) -> cells.
-    cell_counts: Counter[tuple[str, Status]]
+    # (flow, status or `vacuous`) -> cells.
+    cell_counts: Counter[tuple[str, str]]
     # Against each cell's last evidence, however many stacks back that is.
     groups: list[ChangeGroup]
     case_packages: list[PackageMove]

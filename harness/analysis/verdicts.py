@@ -11,6 +11,9 @@ from harness.analysis.rows import Cell
 from harness.grouping import grouped
 from harness.records import Outcome, Status
 
+# A pass whose comparison could not have failed.
+VACUOUS = "vacuous"
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -33,6 +36,11 @@ class Verdict:
 def recency(run: Outcome) -> tuple[datetime, str]:
     """The order of runs. The id settles a tie the same way on every machine."""
     return run.created, run.id
+
+
+def counted_as(outcome: Outcome) -> str:
+    """Its status, unless that is a vacuous pass."""
+    return VACUOUS if outcome.vacuous and not outcome.failure else outcome.status
 
 
 def settle(outcomes: Iterable[Outcome]) -> Verdict:

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from harness.analysis.groups import ChangeGroup
 from harness.analysis.rows import Cell, cell_document
 from harness.analysis.status import StackStatus
+from harness.analysis.verdicts import VACUOUS
+from harness.records import Status
 from harness.report.failures import FailurePage
 from harness.report.grid import FORMAT, Document
 from harness.report.model import LaneView, ReportData
@@ -48,12 +50,15 @@ def _cells(cells: list[Cell]) -> list[Document]:
 
 
 def _stack(status: StackStatus) -> Document:
+    statuses = status.statuses.copy()
+    statuses[Status.PASSED] += (vacuous := statuses.pop(VACUOUS, 0))
     return {
         "name": status.stack.name,
         "day": status.stack.day,
         "ran": status.night.ran,
         "versions": status.stack.versions,
-        "statuses": status.statuses,
+        "statuses": +statuses,
+        "vacuous": vacuous,
         "gaps": [gap.text for gap in status.gaps],
         "flaky": _cells(status.night.flaky),
         "changes": [_change(group) for group in status.night.groups],

@@ -4,11 +4,10 @@ from functools import cache
 from typing import NamedTuple
 
 from harness.analysis import Verdict, fingerprint
+from harness.analysis.verdicts import VACUOUS, counted_as
 from harness.records import Stage, Status
 
 FLAKY = "flaky"
-# A pass whose comparison could not have failed.
-VACUOUS = "vacuous"
 SYMBOLS = {
     Status.PASSED: "✓",
     Status.LOWERED: "○",
@@ -49,5 +48,6 @@ _mark = cache(Mark)
 
 def mark_of(verdict: Verdict) -> Mark:
     outcome = verdict.outcome
-    status = VACUOUS if outcome.vacuous and not outcome.failure else outcome.status
-    return _mark(FLAKY if verdict.flaky else status, outcome.stage, fingerprint(outcome))
+    return _mark(
+        FLAKY if verdict.flaky else counted_as(outcome), outcome.stage, fingerprint(outcome)
+    )

@@ -20,7 +20,7 @@ class Rate:
     chart: Chart
     # The newest stack on which the flow has a verdict, and the flow's cells there.
     stack_name: str
-    statuses: Counter[Status]
+    statuses: Counter[str]
     # Cells with a verdict on each stack, and their outline.
     denominators: list[int]
     outline: str
@@ -29,7 +29,7 @@ class Rate:
 def rates(lane: LaneView) -> Iterator[Rate]:
     nights = lane.timeline.nights[-_MOST_STACKS:]
     stacks = [night.stack for night in nights]
-    flows: dict[str, list[Counter[Status]]] = defaultdict(lambda: [Counter() for _ in nights])
+    flows: dict[str, list[Counter[str]]] = defaultdict(lambda: [Counter() for _ in nights])
     for index, night in enumerate(nights):
         for (flow, status), count in night.cell_counts.items():
             flows["old files" if parse_flow(flow) else flow][index][status] += count

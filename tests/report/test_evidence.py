@@ -193,3 +193,18 @@ def test_a_vacuous_pass_ticks_no_operator(tmp_path):
     records = [make.outcome(on=OLD, metrics=metrics), make.outcome(metrics=metrics, vacuous=True)]
     page = Page(render(tmp_path, records) / "operators" / f"{slug('portable')}.html")
     assert "aten.relu ✓ K ∅ K" in page.text
+
+
+def test_vacuous_passes_are_not_counted_as_passes(tmp_path_factory):
+    powerless = [make.outcome(case, on=FIRST, vacuous=True) for case in CASES[:3]]
+    alone = Shown(tmp_path_factory.mktemp("alone"), powerless)
+    assert not alone.is_green
+    assert "no cell has a verdict" in alone.front
+
+    others = [o for night in (FIRST, SECOND) for o in passes(night, CASES[3:5])]
+    again = [make.outcome(case, on=SECOND, vacuous=True) for case in CASES[:3]]
+    mixed = Shown(tmp_path_factory.mktemp("mixed"), [*powerless, *again, *others])
+    assert mixed.is_green
+    assert "2 passed of 2" in mixed.front
+    stack = json.loads((mixed.site / "data/report.json").read_text())["lanes"][0]["stacks"][-1]
+    assert (stack["statuses"], stack["vacuous"]) == ({"passed": 5}, 3)

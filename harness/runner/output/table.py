@@ -8,7 +8,9 @@ from rich.text import Text
 
 from harness.analysis import Thresholds, change, explain, fingerprint
 from harness.analysis.owners import BisectAnswers
+from harness.analysis.verdicts import VACUOUS, counted_as
 from harness.errors import ExitStatus
+from harness.grouping import grouped
 from harness.records import Status
 from harness.runner.collect.flows import PTE, SCRIPT
 from harness.runner.collect.listing import RECIPE_TAG
@@ -111,10 +113,8 @@ def _mark(row: Standing | None) -> Text:
 
 
 def _causes(rows: Sequence[Standing], answers: BisectAnswers) -> Iterator[Text]:
-    groups: dict[str | None, list[Standing]] = defaultdict(list)
-    for row in rows:
-        if row.status and row.result.outcome.failure:
-            groups[fingerprint(row.result.outcome)].append(row)
+    failing = [row for row in rows if row.status and row.result.outcome.failure]
+    groups = grouped(failing, lambda row: fingerprint(row.result.outcome))
     for mark, group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_CAUSES]:
         outcome = group[-1].result.outcome
         explanation = explain(outcome, answers)
@@ -171,10 +171,10 @@ def _totals(summary: Summary) -> Iterator[Text]:
         if run.broken:
             cause = f"{run.broken.kind}: {run.broken.message}".splitlines()[0]
             lines.append(f"{run.stack.name}: cannot be imported, so no cell ran: {cause}")
-    counts = Counter(row.result.outcome.status for row in summary.rows)
+    counts = Counter(counted_as(row.result.outcome) for row in summary.rows)
     accepted = sum(row.accepted is not None for row in summary.rows)
     known = sum(row.result.cached for row in summary.rows)
-    totals = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+    totals = ", ".join(f"{counts[name]} {name}" for name in (*Status, VACUOUS) if counts[name])
     if summary.rows:
         lines.append(
             f"{counted(len(summary.rows), 'cell')}: {totals}; "
