@@ -12,6 +12,7 @@ from typer import Option
 from harness.analysis import ProjectFailures, change, known_files, settle_cells
 from harness.analysis.accepting import Accepted, entries_for, is_later, versions_of, write_entries
 from harness.analysis.known import FILE_NAME
+from harness.analysis.old_files import parse_flow
 from harness.cli import options
 from harness.cli.stored import StoredStacks, open_history, stacks_named
 from harness.cli.text import show
@@ -97,7 +98,9 @@ def _failures(
 ) -> Iterator[Outcome]:
     for (case, flow), verdict in settle_cells(history.outcomes(stack)).items():
         outcome = verdict.outcome
-        wanted = not selection.flows or flow in selection.flows
+        # As for `run`, a flow brings the old files that it made.
+        maker, _ = parse_flow(flow) or (flow, None)
+        wanted = not selection.flows or {flow, maker}.intersection(selection.flows)
         if wanted and selection.matches(case, flow, outcome.info.tags, Path(outcome.info.path)):
             seen["flaky" if verdict.flaky else outcome.status] += 1
             if outcome.status.is_failure and not verdict.flaky:

@@ -143,6 +143,15 @@ def test_a_bad_file_does_not_keep_the_others_out(history, harness, tmp_path):
     assert "passed" in harness("show", "add", "--db", "new.db")
 
 
+def test_accepting_a_flow_takes_the_old_files_that_it_made(history, harness, tmp_path):
+    (tmp_path / "cases").mkdir()
+    flows = ("xnnpack-from-1.5.1", "portable")
+    history.add(*(make.failed(flow=flow, on=NEW) for flow in flows))
+    harness("accept", "--flow", "xnnpack")
+    written = (tmp_path / "cases" / "known.toml").read_text()
+    assert [flow in written for flow in flows] == [True, False]
+
+
 def test_accept_covers_failures_until_their_fix_and_never_errors(history, harness, tmp_path):
     (tmp_path / "cases").mkdir()
     lasting = [make.failed("lasting", on=stack) for stack in (OLD, NEW)]
