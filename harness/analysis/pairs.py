@@ -66,6 +66,11 @@ def groups_of(compared: Sequence[Compared]) -> list[ChangeGroup]:
     return group_changes([one.change for one in compared if one.change], confirmed)
 
 
+def moved_requirements(before: Outcome, after: Outcome) -> dict[str, tuple[str, str]]:
+    """The two versions of each package of the case's own that differs, if both sides have it."""
+    return {name: (old, new) for name, old, new in case_packages([(before, after)]) if old and new}
+
+
 def case_packages(pairs: Iterable[tuple[Outcome, Outcome]]) -> list[PackageMove]:
     """The packages that cases require beyond their stack, and whose versions differ in a pair."""
     moved = set()

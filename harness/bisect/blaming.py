@@ -7,6 +7,7 @@ from harness.analysis import (
     Thresholds,
     explain,
 )
+from harness.analysis.pairs import moved_requirements
 from harness.bisect.findings import LocatedChange, Swap
 from harness.bisect.observations import Observations, is_flaky
 from harness.bisect.sides import side_of
@@ -115,13 +116,8 @@ class _Requirements:
     ) -> None:
         self._engine, self._finding = seen.engine, finding
         self._thresholds, self._say = thresholds, say
-        self._was, self._now = (side.stack.versions | side.extra_versions for side in sides)
-        self.moved = frozenset(
-            name
-            for side in sides
-            for name in side.extra_versions
-            if name in self._was and name in self._now and self._was[name] != self._now[name]
-        )
+        self._versions = moved_requirements(*sides)
+        self.moved = frozenset(self._versions)
 
     def blame(self, pin: Pin) -> Blame:
         tried: dict[Swapped, Side] = {}
@@ -131,7 +127,7 @@ class _Requirements:
 
     def swap(self, pin: Pin, newer: Swapped) -> Side:
         """On `pin`, with the later versions of `newer` and the earlier versions of the rest."""
-        held = {n: (self._now if n in newer else self._was)[n] for n in sorted(self.moved)}
+        held = {name: now if name in newer else was for name, (was, now) in self._versions.items()}
         versions = ", ".join(f"{name}=={version}" for name, version in held.items())
         self._say(f"holding {versions} on {pin.name}")
         cell = self._finding.cell

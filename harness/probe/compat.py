@@ -126,14 +126,15 @@ def without_compiling() -> contextlib.AbstractContextManager[Any]:
     return torch.compiler.set_stance("force_eager") if has_stance else contextlib.nullcontext()
 
 
-def absent_backends(backends: set[str]) -> list[str]:
-    """Those that this platform's runtime lacks by design. Every wheel should have XNNPACK."""
+def why_no_backend(backends: set[str]) -> str | None:
+    """Names those that this platform's runtime lacks by design. Every wheel should have XNNPACK."""
     if not (others := backends - {"XnnpackBackend"}):
-        return []
+        return None
     from executorch.extension.pybindings import portable_lib
 
     registered = getattr(portable_lib, "_get_registered_backend_names", list)
-    return sorted(others - set(registered()))
+    absent = sorted(others - set(registered()))
+    return f"this machine's runtime has no {' or '.join(absent)}" if absent else None
 
 
 def export_settings() -> dict[Any, dict[str, Any]]:

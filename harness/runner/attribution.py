@@ -5,11 +5,12 @@ the same seed or file. A control run then gives both stacks the same.
 """
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from harness.analysis import Change, Reading, Thresholds, change, reading
+from harness.analysis.pairs import moved_requirements
 from harness.analysis.rows import Cell
+from harness.grouping import grouped
 from harness.records import THE_INPUTS, Outcome
 from harness.runner.engine import Engine
 from harness.runner.results import StackResult
@@ -19,9 +20,7 @@ from harness.stacks import Pin
 def other_causes(engine: Engine, pin: Pin, changes: Iterable[Change]) -> dict[Cell, str]:
     """What brings each change that the stack `pin` is not shown to bring."""
     limits = engine.project.table("changes", Thresholds)
-    alike: dict[tuple[str, tuple[tuple[str, str, str], ...]], list[Change]] = defaultdict(list)
-    for found in changes:
-        alike[found.before.stack.name, tuple(_moved(found))].append(found)
+    alike = grouped(changes, lambda found: (found.before.stack.name, _moved(found)))
     causes: dict[Cell, str] = {}
     for (name, moved), group in alike.items():
         if moved or any(map(_has_other_values, group)):
@@ -32,13 +31,9 @@ def other_causes(engine: Engine, pin: Pin, changes: Iterable[Change]) -> dict[Ce
     return causes
 
 
-def _moved(found: Change) -> Iterator[tuple[str, str, str]]:
-    was, now = found.before.extra_versions, found.after.extra_versions
-    return (
-        (name, was[name], now[name])
-        for name in sorted(now)
-        if was.get(name, now[name]) != now[name]
-    )
+def _moved(found: Change) -> tuple[tuple[str, str, str], ...]:
+    moved = moved_requirements(found.before, found.after)
+    return tuple((name, was, now) for name, (was, now) in moved.items())
 
 
 def _has_other_values(found: Change) -> bool:

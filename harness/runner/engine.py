@@ -31,7 +31,7 @@ from harness.stacks import Pin, Stacks, Unresolvable
 
 # None stands for all that are selected.
 Cells = Collection[Cell] | None
-_Job = tuple[Batch, CellPlan, Task]
+_BatchTask = tuple[Batch, CellPlan, Task]
 
 # A coin toss survives one fresh run on each side of a boundary one time in four. Forks are cheap
 # while the probe is warm, so a quick failure has to repeat itself before it steers a search.
@@ -261,7 +261,7 @@ class Engine:
         return batch.result
 
     def _run_fresh(self, wanted: Mapping[Pin, Collection[Cell]]) -> dict[Pin, StackResult]:
-        batches, jobs = {}, list[_Job]()
+        batches, jobs = {}, list[_BatchTask]()
         with ExitStack() as held:
             for pin in filter(wanted.get, wanted):
                 batch = held.enter_context(self.batch(pin, _order(wanted[pin], fresh=True)))
@@ -274,7 +274,7 @@ class Engine:
                 self._execute(jobs, self._workers, shown)
         return {pin: batch.result for pin, batch in batches.items()}
 
-    def _execute(self, jobs: Sequence[_Job], workers: int, shown: Progress) -> None:
+    def _execute(self, jobs: Sequence[_BatchTask], workers: int, shown: Progress) -> None:
         """The one place where the engine runs cells."""
         if not jobs:
             return
@@ -310,7 +310,7 @@ def _is_news(earlier: Result, now: Result) -> bool:
     return earlier.flaky or not now.confirmed or differ(earlier.outcome, now.outcome)
 
 
-def _repeats(jobs: Sequence[_Job]) -> Iterator[_Job]:
+def _repeats(jobs: Sequence[_BatchTask]) -> Iterator[_BatchTask]:
     repeated: set[str | None] = set()
     seconds_left: float = _SECONDS_FOR_REPEATS
     results = [(job[0].result.results[job[1].name], job) for job in jobs]

@@ -17,10 +17,10 @@ from harness.runner.results import Result, StackResult
 from harness.stacks import Pin
 
 # A stack, with the engine of the project whose cases run on it.
-Side = tuple[Engine, Pin]
+ProjectOnStack = tuple[Engine, Pin]
 
 
-def measure(own: Side, run: StackResult, others: Sequence[Side]) -> None:
+def measure(own: ProjectOnStack, run: StackResult, others: Sequence[ProjectOnStack]) -> None:
     """Add the figures to `run` and to the history, for the cells that ask for them."""
     sides = list(dict.fromkeys([own, *others]))
     keys = [engine.stacks.identify(pin).key for engine, pin in sides]

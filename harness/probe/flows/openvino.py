@@ -40,7 +40,7 @@ class Openvino(Flow):
 
     def cannot_run(self) -> str | None:
         is_promised = sys.platform == "linux" and not compat.executorch_before(1, 3)
-        if not is_promised and compat.absent_backends({"OpenvinoBackend"}):
+        if not is_promised and compat.why_no_backend({"OpenvinoBackend"}):
             return "the runtime has OpenVINO on Linux, from executorch 1.3"
         return None
 

@@ -11,7 +11,7 @@ class Vulkan(Flow):
     name = "vulkan"
 
     def cannot_run(self) -> str | None:
-        if compat.absent_backends({"VulkanBackend"}):
+        if compat.why_no_backend({"VulkanBackend"}):
             return "this stack's runtime has no Vulkan backend"
         return None
 

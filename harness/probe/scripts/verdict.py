@@ -252,9 +252,7 @@ def _like(actual: Any, expected: Any) -> Any:
 
 
 def _cannot_run(artifact: Artifact | None) -> str | None:
-    if isinstance(artifact, PteArtifact) and (absent := compat.absent_backends(artifact.backends)):
-        return f"this machine's runtime has no {' or '.join(absent)}"
-    return None
+    return compat.why_no_backend(artifact.backends) if isinstance(artifact, PteArtifact) else None
 
 
 def _needs_more(pte: PteArtifact) -> str | None:

@@ -32,7 +32,7 @@ _REMEDIES = {
     "made up": "The inputs were made up from the file's metadata. Give real calls in a PteCase.",
 }
 
-Methods = Mapping[str, Callable[[list[Any]], Any]]
+LoadedMethods = Mapping[str, Callable[[list[Any]], Any]]
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class ShippedProgram:
     weights: Path | None
     calls: list[Call]
 
-    def load(self) -> Methods:
+    def load(self) -> LoadedMethods:
         return compat.load_methods(self.file, {call.method for call in self.calls}, self.weights)
 
-    def results(self, methods: Methods) -> Iterator[list[Any]]:
+    def results(self, methods: LoadedMethods) -> Iterator[list[Any]]:
         for call in self.calls:
             yield values.cloned(methods[call.method](list(values.copy_call(call).args)))
 
@@ -143,9 +143,7 @@ def _prepare_runtime(plans: list[MethodPlan]) -> str | None:
         register_quantized_kernels()
     if "llama" in libraries:
         importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
-    if absent := compat.absent_backends({name for plan in plans for name in plan.backends}):
-        return f"this machine's runtime has no {' or '.join(absent)}"
-    return None
+    return compat.why_no_backend({name for plan in plans for name in plan.backends})
 
 
 def _needed_beside(file: Path, calls: list[Call]) -> list[Path]:
