@@ -1,7 +1,7 @@
 """Inline script metadata (PEP 723) that resolves to the same packages on any later day."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from harness.project import Project
@@ -25,8 +25,10 @@ def required(
     needed = {name for package in [*locked.values(), *extra] for name in package.needs}
     names = [*_PINNED, *(name for name in _PINNED_IF_USED if name in code or name in needed)]
     names += [name for name, package in locked.items() if package.wheel and name in needed]
+    # A requirement may have moved one of them.
+    chosen = {**locked, **{package.name: package for package in extra}}
     packages = [
-        locked.get(name) or Package(name=name, version=stack.versions[name])
+        chosen.get(name) or Package(name=name, version=stack.versions[name])
         for name in dict.fromkeys(names)
         if name in stack.versions
     ]
@@ -34,17 +36,22 @@ def required(
     return packages + [package for package in extra if package.name not in inner or package.wheel]
 
 
-def metadata(project: Project, stack: Stack, packages: list[Package]) -> str:
+def metadata(
+    project: Project, stack: Stack, packages: list[Package], keeps: Sequence[str] = ()
+) -> str:
+    """The packages in `keeps` have the stack's version, whatever the others ask for."""
     pins = {package.name: _requirement(project, package) for package in packages}
     python = ".".join(stack.python.split(".")[:2])
     lines = [f'requires-python = "=={python}.*"', *_array("dependencies", list(pins.values()))]
     lines += ["", "[tool.uv]"]
     cutoff = min(stack.day + _GRACE, datetime.now(UTC).date())
     lines.append(f'exclude-newer = "{cutoff}T23:59:59Z"')
+    overrides = [f"{name}=={stack.versions[name]}" for name in keeps if name in stack.versions]
     if stack.lane is not Lane.RELEASE:
         # The pair is not one that executorch declares.
-        paired = [pin for name, pin in pins.items() if name.startswith("torch")]
-        lines += _array("override-dependencies", paired)
+        overrides += [pin for name, pin in pins.items() if name.startswith("torch")]
+    if overrides:
+        lines += _array("override-dependencies", overrides)
     if local := [package for package in packages if is_local(package)]:
         lines += ["", "[tool.uv.sources]"]
         lines += [

@@ -104,6 +104,7 @@ class Reproduction:
         modules = [file for name, file in draft.script.files.items() if name.endswith(".py")]
         sources: list[str | bytes] = [draft.script.code, *map(Path.read_bytes, modules)]
         certain = needs.imported(sources, self.workspace.variations.layer_folder)
+        certain |= needs.of_flow(self._cell.flow)
         kept = needs.fewest(certain, layer.packages if layer else (), suffices)
         return next((one for one in attempts if one.extra == kept), attempts[0])
 
@@ -208,7 +209,7 @@ class Reproduction:
         for name, source in files.items():
             (place / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, place / name)
-        header = pins.metadata(self.project, stack, packages)
+        header = pins.metadata(self.project, stack, packages, self._cell.flow.keeps)
         (place / _SCRIPT).write_text(header + draft.script.code, encoding="utf-8")
         is_staged, watched = draft.script.is_staged, draft.script.needs_watching
         ran = self.workspace.run_script(place / _SCRIPT, is_staged, extra, watched)

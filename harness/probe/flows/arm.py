@@ -30,5 +30,7 @@ class ArmFlow(Flow):
     def edge_config(self, case: Case) -> Any:
         from executorch.exir import EdgeCompileConfig
 
-        # As in all of Arm's own recipes.
-        return EdgeCompileConfig(**{"_check_ir_validity": False, **case.options.get("edge", {})})
+        # The check is off in all of Arm's own recipes.
+        if "edge" in case.options:
+            return EdgeCompileConfig(**{"_check_ir_validity": False, **case.options["edge"]})
+        return EdgeCompileConfig(_check_ir_validity=False)
