@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.analysis import explain, settle_cells
+from harness.analysis.commands import selecting_flow
 from harness.analysis.rows import Cell
 from harness.errors import IncompleteError, UsageError
 from harness.history import History
@@ -60,10 +61,13 @@ def failing_cell(project: Project, history: History, request: Request) -> Iterat
     paths = _paths(project, history, request)
     stored = _stored_failures(project, history, request, paths)
     pin = _pin(Stacks(project), request, stored)
-    selection = Selection(paths, (request.flow,) if request.flow else (), everything=True)
+    known = {outcome.cell for outcome in stored if outcome.stack.name == pin.name}
+    # A stored failure may be on a flow that the case gets only when it is named.
+    seen = () if request.file else filter(None, {selecting_flow(flow) for _, flow in known})
+    flows = (request.flow,) if request.flow else tuple(sorted(seen))
+    selection = Selection(paths, flows, everything=True)
     engine = Engine(project, history, selection, timeout=request.timeout)
     with engine.keeping(pin), tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
-        known = {outcome.cell for outcome in stored if outcome.stack.name == pin.name}
         cells = engine.cells(pin)
         wanted = _wanted(cells, request, known)
         if {flow for _, flow in wanted} == {PTE.name}:
