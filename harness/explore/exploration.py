@@ -16,7 +16,7 @@ from harness.errors import IncompleteError, UsageError
 from harness.explore.findings import ExplorationReport, NewFailure
 from harness.explore.running import ProgramOutcome, ProgramRunner
 from harness.explore.shrinking import shrink
-from harness.explore.triage import Harm, all_known, cause_key
+from harness.explore.triage import Harm, all_known, cause_key, is_borderline
 from harness.generator import generate
 from harness.generator.source import case_source
 from harness.generator.themes import THEMES
@@ -106,8 +106,13 @@ class Exploration:
 
     def _dismissal(self, outcome: Outcome) -> str | None:
         """Why it is not worth a look, if so."""
-        if not outcome.status.is_failure:
+        if not (outcome.status.is_failure and (failure := outcome.failure)):
             return "vacuous" if outcome.vacuous else str(outcome.status)
+        # The message tells of one output alone.
+        if len({one.output for one in failure.wrong_outputs}) <= 1 and is_borderline(
+            failure.message
+        ):
+            return "borderline"
         # To refuse what the baseline ran is a regression.
         if Harm.of(outcome) is Harm.REFUSAL and not self._baseline:
             return "refused"

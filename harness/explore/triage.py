@@ -20,6 +20,9 @@ _REFUSAL = re.compile(
     r"|error 0x12:.*(?:dim.order|type|castable|\.dim\(\) ==|must be)",
     re.IGNORECASE,
 )
+_WORST_ELEMENT = re.compile(r"^wrong values .* got (\S+), expected (\S+), allowed ([\d.e+-]+\d|\d)")
+# Among thousands of programs, a sound kernel now and then errs a little more than it is allowed.
+_MARGIN = 3
 
 
 class Harm(StrEnum):
@@ -45,6 +48,14 @@ class Harm(StrEnum):
     @property
     def is_grave(self) -> bool:
         return self in (Harm.WRONG_RESULT, Harm.CRASH)
+
+
+def is_borderline(message: str) -> bool:
+    """Whether it tells of wrong values that rounding may yet explain."""
+    if not (found := _WORST_ELEMENT.match(message)):
+        return False
+    got, expected, allowed = found.groups()
+    return float(allowed) > 0 and abs(float(got) - float(expected)) < _MARGIN * float(allowed)
 
 
 def cause_key(outcome: Outcome) -> Hashable:

@@ -4,7 +4,7 @@ import pytest
 
 from harness.analysis import KnownFailures
 from harness.analysis.accepting import Accepted, entries_for
-from harness.explore.triage import Harm
+from harness.explore.triage import Harm, is_borderline
 from harness.nightly.exploring import baseline_for
 from harness.records import Stage, Status
 from tests.factories import failed, nightly, stack, wrong
@@ -47,3 +47,17 @@ def test_a_cause_is_known_from_any_case_but_only_at_its_operator_and_on_its_vers
 def test_a_nights_baseline_is_up_to_a_week_old():
     assert baseline_for(nightly(20), [nightly(n) for n in (19, 14, 13, 12)]).day == nightly(13).day
     assert baseline_for(nightly(20), [nightly(5), nightly(4)]).day == nightly(5).day
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("got -3.3199215, expected -3.3199279, allowed 5e-06", True),
+        ("got -3.3199215, expected -3.3199479, allowed 5e-06", False),
+        ("got 1, expected -2", False),
+        ("got True, expected False, allowed 0", False),
+    ],
+)
+def test_only_a_near_miss_is_borderline(values, expected):
+    message = f"wrong values in output 0 of call 1: 2 of 9 elements differ; at [1, 4] {values}"
+    assert is_borderline(message) is expected
