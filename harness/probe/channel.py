@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import socket
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -52,12 +54,23 @@ class ProbeLink:
 
 _link: ProbeLink | None = None
 _owner = 0
+_deadline = math.inf
 _lock = threading.RLock()
 
 
 def attach(link: ProbeLink | None) -> None:
     global _link, _owner
     _link, _owner = link, os.getpid()
+
+
+def end_within(seconds: float) -> None:
+    global _deadline
+    _deadline = time.monotonic() + seconds
+
+
+def seconds_left() -> float:
+    """Until the host stops this process."""
+    return max(_deadline - time.monotonic(), 0)
 
 
 def send(**message: Any) -> None:

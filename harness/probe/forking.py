@@ -9,21 +9,27 @@ import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from harness.probe import channel
+
 _T = TypeVar("_T")
+# Of the time that the cell has left. The rest is for giving its own verdict.
+_SHARE = 0.75
 
 
 class NoResult(Exception):
     """The message says what the fork does instead, such as `crashes`."""
 
 
-def in_fork(work: Callable[[], _T], seconds: float) -> _T:
+def in_fork(work: Callable[[], _T], most_seconds: float = 24 * 3600) -> _T:
+    seconds = min(most_seconds, _SHARE * channel.seconds_left())
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
     fork = context.Process(target=_report, args=(work, writer))
     fork.start()
     writer.close()
     try:
-        found: _T | NoResult = reader.recv() if reader.poll(seconds) else NoResult("takes too long")
+        late = NoResult("needs more time than the cell's timeout leaves")
+        found: _T | NoResult = reader.recv() if reader.poll(seconds) else late
     except EOFError:
         found = NoResult("crashes")
     finally:

@@ -31,6 +31,7 @@ _never_freed: list[BaseException] = []
 
 def perform(step: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Do one step. The reply holds its `value` or its `failure`."""
+    channel.end_within(arguments.pop("seconds_left"))
     try:
         reply = {"value": _STEPS[step](**arguments)}
     except BaseException as error:

@@ -19,8 +19,8 @@ from harness.probe.intermediates import blind_spots, taps
 
 # More values than this are not tapped at once.
 _MOST_ELEMENTS = 2**23
-# For one program with taps. It leaves the cell time to give its own verdict.
-_MOST_SECONDS = 180
+# For each program that only serves to tell where a wrong result begins.
+_SECONDS_TO_LOCATE = 180
 
 # From exported programs by method to a function that takes a call, as a flow's `load` gives.
 Build = Callable[[dict[str, Any]], Callable[[Call], tuple[Any, list[Any]]]]
@@ -63,18 +63,14 @@ class Inspector:
             return
         hidden = f"the outputs hardly depend on {taps.operator_behind(nodes[0])} `{nodes[0].name}`"
         try:
-            judge.differences += self.differences(nodes, len(judge.eager.calls) - 1)
+            # In a fork, since a program with taps may crash where the user's own does not.
+            judge.differences += in_fork(
+                lambda: self._judge_taps(nodes, len(judge.eager.calls) - 1)
+            )
         except NoResult as error:
             judge.unseen = f"{hidden}, and a program that returns it {error}"
         else:
             channel.note(f"{hidden}, so intermediate values were compared too ({len(nodes)})")
-
-    def differences(self, nodes: Sequence[Node], last_call: int) -> list[Difference]:
-        """What is wrong with these values in the calls up to `last_call`, each named `<node>`.
-
-        It is found in a fork, since the program with taps may crash where the user's own does not.
-        """
-        return in_fork(lambda: self._judge_taps(nodes, last_call), _MOST_SECONDS)
 
     def first_divergence(self, call: int) -> str:
         """The first operator whose result is wrong by that call. Empty if it cannot be told."""
@@ -114,12 +110,13 @@ class Inspector:
         return first
 
     def _first_wrong(self, nodes: list[Node], call: int) -> Node | None:
-        found = self.differences(nodes, call)
+        found = in_fork(lambda: self._judge_taps(nodes, call), _SECONDS_TO_LOCATE)
         # A later call may only repeat what an earlier one left in the state.
         wrong = {d.output for d in found if d.call == found[0].call}
         return next((node for node in nodes if f"<{node.name}>" in wrong), None)
 
     def _judge_taps(self, nodes: Sequence[Node], last_call: int) -> list[Difference]:
+        """What is wrong with these values in the calls up to `last_call`, each named `<node>`."""
         names = [f"<{node.name}>" for node in nodes]
         tapped = tuple(node.name for node in nodes)
         program = taps.with_taps(self.program, tapped)

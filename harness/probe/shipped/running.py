@@ -26,7 +26,6 @@ from harness.probe.shipped.contents import MethodPlan, methods_of
 
 # The C library's FE_UPWARD, FE_DOWNWARD and FE_TONEAREST.
 _ROUNDING = (0x800, 0x400, 0) if platform.machine() == "x86_64" else (0x400000, 0x800000, 0)
-_MOST_SECONDS = 180
 _REMEDIES = {
     "^(wrong|misplaced) ": "`harness bisect` finds the build whose runtime changed.",
     "made up": "The inputs were made up from the file's metadata. Give real calls in a PteCase.",
@@ -66,7 +65,7 @@ class ShippedProgram:
                 ctypes.CDLL(None).fesetround(0)
 
         with contextlib.suppress(NoResult):
-            return in_fork(lambda: list(runs()), _MOST_SECONDS)
+            return in_fork(lambda: list(runs()))
         return []
 
 
@@ -150,7 +149,7 @@ def _needed_beside(file: Path, calls: list[Call]) -> list[Path]:
     """A program does not list the weights that its delegates keep elsewhere, so loading tells."""
     found, alone = data.beside(file), ShippedProgram(file, None, calls)
     with contextlib.suppress(NoResult):
-        loads_alone: bool = bool(found) and in_fork(lambda: bool(alone.load()), _MOST_SECONDS)
+        loads_alone: bool = bool(found) and in_fork(lambda: bool(alone.load()))
         if loads_alone:
             return []
     return found

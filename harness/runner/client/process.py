@@ -80,8 +80,8 @@ class Process:
         self, step: Step, transcript: Transcript, timeout: float, memory_limit: int
     ) -> None:
         """Have the process do `step`, and add all that comes of it to `transcript`."""
-        self._send({"request": step.name, **step.arguments})
         watch = _Watch(self, transcript, timeout, memory_limit)
+        self._send({"request": step.name, "seconds_left": watch.seconds_left, **step.arguments})
         try:
             reply = watch.until_reply()
         except _Stopped as stopped:
@@ -171,7 +171,8 @@ class _Watch:
         self._timeout = timeout
         self._entered = self._looked = time.monotonic()
         spent = sum(seconds for stage, seconds in transcript.seconds.items() if stage != "setup")
-        self._deadline = self._entered + timeout - spent
+        self.seconds_left = timeout - spent
+        self._deadline = self._entered + self.seconds_left
         self._looks = 0
         self._output = b""
         assert process._log is not None
