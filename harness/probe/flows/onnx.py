@@ -23,6 +23,8 @@ class Onnx(BaseFlow):
 
     name = "onnx"
     requires = ("onnx", "onnxscript", "onnxruntime")
+    # The stack with torch 2.5 holds NumPy at a version on which onnxscript does not import.
+    needs = ("torch>=2.6",)
 
     def environment(self) -> Mapping[str, str]:
         return {"ORT_DISABLE_TELEMETRY": "1"}
