@@ -94,6 +94,10 @@ def xnnpack_quantizer() -> ModuleType:
     return importlib.import_module("executorch.backends.xnnpack.quantizer.xnnpack_quantizer")
 
 
+# torchao's own was `quant` up to its 0.10.
+QUANTIZED_NAMESPACES = ("quantized_decomposed.", "torchao.", "quant.")
+
+
 def config_8da4w(group_size: int) -> Any:
     from torchao import quantization
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from harness.probe import compat
+
 # More operators than this name a model rather than a bug.
 FEW = 3
 _BOOKKEEPING = ("aten._assert", "aten.sym_", "aten.detach", "aten.lift_fresh")
@@ -25,7 +27,7 @@ def few_operators(names: Collection[str]) -> str:
 
 
 def is_quantized(names: Collection[str]) -> bool:
-    return any(name.startswith(("quantized_decomposed.", "torchao.")) for name in names)
+    return any(name.startswith(compat.QUANTIZED_NAMESPACES) for name in names)
 
 
 def quantizes(node: torch.fx.Node) -> bool:

@@ -65,7 +65,7 @@ class Onnx(BaseFlow):
 
 def _as_eager(outputs: Any, exported: Any) -> Any:
     """ONNX returns a flat list of real tensors, and leaves constants out."""
-    returned = next(reversed(exported.graph.nodes)).args[0]
+    returned = list(exported.graph.nodes)[-1].args[0]
     specs = exported.graph_signature.output_specs
     kinds = (spec.kind.name for spec in specs)
     wanted = [node for node, kind in zip(returned, kinds, strict=True) if kind == "USER_OUTPUT"]
