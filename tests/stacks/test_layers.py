@@ -4,6 +4,7 @@ import pytest
 
 from harness.errors import IncompleteError, UsageError
 from harness.stacks import Unresolvable
+from harness.stacks.model import LayerTerms
 from tests.stacks.fake_wheels import executorch, wheel
 from tests.stacks.loopback import Reply
 
@@ -23,9 +24,9 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 """
 
 
-def layer(world, *requirements, spec="7.1.0"):
+def layer(world, *requirements, spec="7.1.0", **terms):
     stacks = world.stacks()
-    return stacks.layer(*stacks.resolve(spec), requirements, world.root)
+    return stacks.layer(*stacks.resolve(spec), requirements, world.root, LayerTerms(**terms))
 
 
 def test_a_layer_holds_only_what_the_stack_lacks_as_of_its_day(world):
@@ -61,6 +62,26 @@ def test_a_layer_moves_what_it_must_but_nothing_under_test(world):
     world.index.release(executorch("7.1.1", ["torch==8.1.0", "tokens<2"]), "2026-04-10")
     with pytest.raises(Unresolvable, match=r"executorch.=7\.1\.1 depends on tokens<2"):
         layer(world, "models", spec="7.1.1")
+
+
+def test_an_extra_brings_what_the_stacks_own_build_pins(world):
+    for version in ("1.0", "2.0"):
+        world.index.release(wheel("compiler", version), "2026-01-01")
+    extras = ["compiler==1.0; extra == 'npu'", "absent; extra == 'other'"]
+    world.index.release(executorch("7.1.1", ["torch==8.1.0", *extras]), "2026-04-10")
+    assert layer(world, "executorch[npu]", spec="7.1.1").versions == {"compiler": "1.0"}
+    assert layer(world, "executorch[npu]").versions == {}
+
+
+def test_a_flow_takes_the_tool_of_the_stacks_day_even_if_it_moves_a_package(world):
+    world.index.release(wheel("tokens", "0.9"), "2026-01-01")
+    world.index.release(wheel("compiler", "1.0", ["tokens<1"]), "2026-01-01")
+    world.index.release(wheel("compiler", "2.0"), "2026-12-01")
+    assert layer(world, "compiler").versions == {"compiler": "2.0"}
+    assert layer(world, "compiler", day_first=True).versions == {"compiler": "1.0", "tokens": "0.9"}
+    assert layer(world, "compiler", day_first=True, keeps=("tokens",)).versions == {
+        "compiler": "1.0"
+    }
 
 
 def test_no_solution_is_remembered_for_a_day_and_an_outage_not_at_all(world):

@@ -1,4 +1,5 @@
 import importlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ class Aoti(BaseFlow):
     def make(self, programs: Programs, case: Case, folder: Path) -> dict[str, str]:
         from torch._inductor import aoti_compile_and_package
 
+        # Each model leaves megabytes there. The precompiled headers stay, since they lie elsewhere.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
         channel.enter("compile")
         channel.tell(undelegated=graphs.operators_in(programs))
         return {
@@ -49,6 +52,6 @@ class Aoti(BaseFlow):
         return {"compile": _COMPILE, "load": "run = torch._inductor.aoti_load_package(package)"}
 
     def warm_up(self) -> None:
-        """Compiling would start a thread. Inductor's own cache spares later cells the headers."""
+        """Compiling would start a thread, so this only finds out the processor's instructions."""
         importlib.import_module("torch._inductor.compile_fx")
         importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()

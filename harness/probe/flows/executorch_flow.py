@@ -91,11 +91,16 @@ class Flow(BaseFlow):
     def load(self, made: Pte, case: Case) -> Callee:
         return LoadedProgram(made.file, made.layouts)
 
+    @property
+    def runs_alone(self) -> bool:
+        """Whether the stack's runtime runs the file without the flow, to measure or replay it."""
+        return type(self).load is Flow.load
+
     def compare(self, trial: Trial, programs: Programs, made: Pte, folder: Path) -> Judge:
         judge = super().compare(trial, programs, made, folder)
         if constants := self.constant_methods(trial.case):
             check_constants(made.file, constants)
-        if type(self).load is not Flow.load:
+        if not self.runs_alone:
             return judge
         if trial.keep_as and judge.could_fail:
             old_files.keep(made.file, made.layouts, judge, trial.keep_as)

@@ -27,6 +27,7 @@ class Openvino(Flow):
         "nncf<3.2 if executorch>=1.3,<1.6",
     )
     needs = ("executorch>=0.7",)
+    runs_alone = False
 
     def environment(self) -> Mapping[str, str]:
         return {

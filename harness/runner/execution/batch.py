@@ -123,8 +123,10 @@ class Batch:
             for layer, flows in flows_by_layer(running, self.live).items():
                 self.live.warm_up_with(layer, flows)
         ordered = catalog.longest_first(running, self._durations) if running else []
+        jobs = [(cell, self._task(cell)) for cell in ordered]
         # A worker that turns to another probe gives up the processes that it had kept.
-        return sorted(((cell, self._task(cell)) for cell in ordered), key=lambda job: job[1].probe)
+        probes = list(dict.fromkeys(task.probe for _, task in jobs))
+        return sorted(jobs, key=lambda job: probes.index(job[1].probe))
 
     def record(self, finished: Sequence[tuple[CellPlan, Transcript]]) -> list[Result]:
         """In one transaction, since each waits for the disk."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,7 +68,9 @@ def flows_by_layer(cells: Iterable[CellPlan], live: LiveStack) -> dict[Layer, se
     """Each layer that some flows need, where a process that has it can go on to their cells."""
     flows = defaultdict(set)
     for cell in cells:
-        layer = flow_layer(cell.flow, live, cell.file.path.parent)
-        if layer and cell.layer and cell.layer.extends(layer):
-            flows[layer].add(cell.flow)
+        # Its requirements may be met only together with the case's.
+        with suppress(FlowUnavailable):
+            layer = flow_layer(cell.flow, live, cell.file.path.parent)
+            if layer and cell.layer and cell.layer.extends(layer):
+                flows[layer].add(cell.flow)
     return flows
