@@ -37,7 +37,9 @@ class Harm(StrEnum):
     def of(cls, outcome: Outcome) -> "Harm":
         if outcome.failure and outcome.failure.kind == "Mismatch":
             return cls.WRONG_RESULT
-        if _REFUSAL.search(explain(outcome).cause):
+        # A backend that is asked to compile a graph has said that it takes it.
+        was_taken = outcome.failure and ", in preprocess\n" in outcome.failure.traceback
+        if _REFUSAL.search(explain(outcome).cause) and not was_taken:
             return cls.REFUSAL
         return cls.ERROR if outcome.status is Status.FAILED else cls.CRASH
 

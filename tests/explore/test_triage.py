@@ -26,6 +26,10 @@ def at_run(message):
             Harm.REFUSAL,
         ),
         (failed(message="Operator aten.cummax is not in Core ATen opset"), Harm.REFUSAL),
+        (
+            failed(message="not supported", traceback='  File "a.py", line 1, in preprocess\n'),
+            Harm.ERROR,
+        ),
     ],
 )
 def test_harm(outcome, harm):
