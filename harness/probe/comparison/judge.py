@@ -20,7 +20,7 @@ from harness.probe.comparison.spread import OutputPair
 from harness.probe.failures import Mismatch
 
 # Raise it with any change that can give the same results another verdict.
-RULES = 1
+RULES = 2
 RUINED = "ruined by quantization"
 FAILED_CHECK = "failed the case's check"
 

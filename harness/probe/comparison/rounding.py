@@ -53,6 +53,7 @@ _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 _WIDEST = dict.fromkeys([*_WIDER, torch.float32], torch.float64) | {
     torch.complex64: torch.complex128
 }
+_NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
 
 class Noise:
@@ -189,6 +190,10 @@ def _is_exact(operation: Operation, results: list[torch.Tensor]) -> bool:
     if is_sum and (results[0].is_complex() or results[0].frac().any()):
         return False
     try:
+        if results[0].dtype in _NARROWER:
+            # Nothing is wider, so the same operation is tried in float32.
+            operation = operation.repeatable().mapped(_narrower)
+            results = [t for t in values.tensors_in(operation.repeatable().run()) if is_float(t)]
         with _float64_by_default():
             precise = operation.repeatable().mapped(_widest).run()
     except RuntimeError:
@@ -201,6 +206,12 @@ def _widest(value: Any) -> Any:
     if is_float(value):
         return value.to(_widest(value.dtype))
     return _WIDEST.get(value, value) if isinstance(value, torch.dtype) else value
+
+
+def _narrower(value: Any) -> Any:
+    if is_float(value):
+        return value.to(_narrower(value.dtype))
+    return _NARROWER.get(value, value) if isinstance(value, torch.dtype) else value
 
 
 @contextlib.contextmanager

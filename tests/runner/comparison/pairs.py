@@ -276,3 +276,10 @@ pair("vacuous_noise", lambda x: (x + 1e9) - 1e9 + x, lambda x: x + 1, X)
 pair("vacuous_zeros", lambda x: x * 0, torch.zeros_like, X)
 pair("vacuous_nan", lambda x: x * torch.nan, lambda x: x * torch.nan, X)
 pair("vacuous_empty", lambda x: x[:0], lambda x: x[:0], X)
+pair(
+    "right_float64_cancellation",
+    lambda x: x - x.tanh(),
+    lambda x: x - x.tanh().nextafter(x),
+    X.double() / 4,
+)
+pair("wrong_float64_in_float32", torch.tanh, lambda x: x.float().tanh().double(), X.double())
