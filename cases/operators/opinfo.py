@@ -4,7 +4,7 @@
 # tags = ["operators", "extended"]
 # nightly-flows = ["openvino", "tosa", "tosa-int8", "ethos-u", "vulkan", "onnx", "aoti"]
 # ///
-"""One case for each line of samples.jsonl, which tools/freeze_opinfo.py writes."""
+"""One case for each line of the two files of samples, which the scripts in tools/ write."""
 
 import functools
 import json
@@ -30,3 +30,8 @@ for line in lines:
     sample = mended(frozen)
     identity = line if sample is frozen else json.dumps(sample)
     case(name=sample["name"], identity=identity)(functools.partial(build, sample))
+for line in Path(__file__).with_name("wider_samples.jsonl").read_text("utf-8").splitlines():
+    sample = json.loads(line)
+    # XNNPACK takes none of their other dtypes.
+    flows = ["portable", "xnnpack"] if "[float16" in sample["name"] else ["portable"]
+    case(name=sample["name"], identity=line, flows=flows)(functools.partial(build, sample))
