@@ -57,6 +57,11 @@ def retraced():
     return Case(Apply(lambda x, y: torch.add(x, y, alpha=2)), (torch.randn(8), torch.randn(8)))
 
 @case(flows=["onnx"])
+def saturated():
+    both = Apply(lambda x: (x.sigmoid(), torch.nn.functional.silu(x)))
+    return Case(both, (torch.linspace(-12, 12, 400),))
+
+@case(flows=["onnx"])
 def writes():
     return Case(Apply(lambda x: x.add_(1) * 2), (torch.randn(4),))
 
@@ -135,6 +140,11 @@ def test_a_program_that_cannot_run_here_is_lowered_with_its_costs(ran):
 def test_what_a_backend_would_leave_out_is_neither_a_pass_nor_a_bug(ran):
     assert ran.one("writes", "onnx")["status"] == "lowered"
     assert ran.one("branch", "tosa")["status"] == "lowered"
+
+
+@pytest.mark.stack
+def test_onnx_runtimes_sigmoid_is_sound_far_from_zero(ran):
+    assert ran.verdict("saturated", "onnx") == ("passed", "compare")
 
 
 @pytest.mark.stack

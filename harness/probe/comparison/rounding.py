@@ -134,7 +134,7 @@ def move(operation: Operation, result: Any, size: NoiseSize, noise: Noise) -> No
         if is_float(own) and own.numel() and own.shape == new.shape:
             # An approximation errs alike for all elements, which no later mean evens out.
             shared = 1 + noise.one() * size.of_one_step / 2
-            scale = _scale(operation, new)
+            scale = _scale(operation, new, size)
             new = torch.addcmul(new * shared, scale, noise.like(new), value=size.with_sums)
             new = new.to(own.dtype)
             if not new.sum().isfinite():
@@ -264,10 +264,15 @@ def _drift(operation: Operation, terms: int) -> float:
     return max(errors)
 
 
-def _scale(operation: Operation, result: torch.Tensor) -> torch.Tensor:
+def _scale(operation: Operation, result: torch.Tensor, size: NoiseSize) -> torch.Tensor:
     """What the error of each element is proportional to."""
     if operation.name == "gelu":
         return operation.args[0].to(result.dtype)
+    if operation.name in ("sigmoid", "silu"):
+        # ONNX Runtime's is a half plus an odd function, and so keeps float32's digits of 1.
+        least = min(_epsilon(torch.float32) / size.of_one_step, 1.0)
+        factor = operation.args[0].abs() if operation.name == "silu" else 1.0
+        return result.abs().clamp(min=least * factor)
     if _NEAR_ONE.fullmatch(operation.name):
         return result.abs().clamp(min=1)
     if _BLENDING.search(operation.name):
