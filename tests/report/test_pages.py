@@ -160,6 +160,12 @@ def test_operators_and_old_files_have_their_tables(site):
     assert "1.5.1 · ✓ 1/1" in old_files
 
 
+def test_a_flows_own_costs_are_on_the_cases_page(tmp_path):
+    lowered = make.outcome(flow="ethos-u", metrics=Metrics(of_flow={"sram_bytes": 2912}))
+    (page,) = (render(tmp_path, [lowered]) / "case").iterdir()
+    assert "ethos-u: sram_bytes 2,912" in Page(page).text
+
+
 def test_operators_are_side_by_side_on_the_stack_with_the_most_flows(tmp_path):
     on = Metrics(delegated={"aten.gelu": 1})
     outcomes = [
