@@ -33,7 +33,7 @@ def project(tmp_path_factory):
     scratch.cases(
         "kept",
         """
-        @case(flows=["xnnpack"], tags=["old-files"])
+        @case(flows=["xnnpack"], tags=["old-files"], budget={"partitions": 1})
         def kept():
             return Case(torch.nn.Linear(3, 2), (torch.randn(1, 3),))
         """,
@@ -55,6 +55,10 @@ def test_the_past_bugs_have_their_true_history(first):
         expected = EXCEPTIONS.get((o["case"], o["flow"]), (usual, usual))[o["stack"] == NEWEST]
         assert o["status"] + f" at {o['stage']}" * bool(o["fingerprint"]) == expected, o
     assert first.code == 1
+
+
+def test_an_old_file_is_not_held_to_its_case_s_budget(first):
+    assert first.one("kept", f"xnnpack-from-{OLDER}", NEWEST)["regressions"] == []
 
 
 def test_an_outcome_holds_versions_and_metrics(first):

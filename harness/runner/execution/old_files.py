@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 from packaging.version import Version
 
+from harness.analysis.budgets import Budget
 from harness.analysis.old_files import KEEP, OUTSIDE_PROMISE, flow_name, is_promised
 from harness.digests import digest
 from harness.records import Lane, Stack
@@ -51,6 +52,8 @@ class OldFiles:
                 declaration = msgspec.structs.replace(
                     cell.declaration,
                     identity=digest([source.file_digest(file) for file in files]),
+                    # It held when the file was made.
+                    budget=Budget(),
                     tags=(*cell.declaration.tags, *outside),
                 )
                 flow = FlowInfo(flow_name(cell.flow.name, producer), _REPLAY)
