@@ -63,7 +63,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         shutil.rmtree(folder, ignore_errors=True)
     found = json.loads(ours.output)
     work = f"Six bugs bisected: {len(found['changes'])} boundaries, {found['stacks_run']} stacks"
-    yield Row(work, ours.seconds, "3x", theirs)
+    yield Row(work, ours.seconds, "4x", theirs)
     yield Row("The same bisect again", f"{again.seconds:.1f} s, {installs} installs", "no install")
 
 

@@ -56,7 +56,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         sample = sorted(test["nodeid"] for test in tests)[:: len(tests) // _SAMPLE][:_SAMPLE]
         isolated = two_at_a_time([[*pytest, f"{suite}/{test}"] for test in sample], scratch, env)
     work = f"The same, a process per test (scaled from {len(sample)})"
-    yield Row(work, ours, "8x", isolated * len(tests) / len(sample))
+    yield Row(work, ours, "12x", isolated * len(tests) / len(sample))
 
 
 def _ours(folder: Path, keywords: Iterable[str]) -> tuple[float, int]:
@@ -73,7 +73,7 @@ def _row(which: str, theirs: float, tests: list[dict[str, Any]], ours: float, ce
     results = [subtest["Result"] for test in tests for subtest in test["metadata"]["subtests"]]
     lowerings = sum(result != "Skip" for result in results)
     work = f"Upstream's tests, {which}: {len(tests)} tests, {lowerings} lowerings to our {cells}"
-    return Row(work, ours, "1.3x, aiming at 2x", theirs)
+    return Row(work, ours, "2x", theirs)
 
 
 def _function(test: dict[str, Any]) -> str:
