@@ -61,6 +61,26 @@ def for_variadic(shapes: Any, method: Callable[..., Any], example: Call) -> Any:
     return {name: group for name, group in grouped.items() if group}
 
 
+def for_captured(shapes: Any, forward: Callable[..., Any], example: Call) -> Any:
+    """`forward`'s dynamic shapes, for its exported module, which spells `*args, **kwargs` out."""
+    if not isinstance(shapes, (dict, list, tuple)):
+        return shapes
+    signature = inspect.signature(forward)
+    given = signature.bind(*example.args, **example.kwargs)
+    if not isinstance(shapes, dict):
+        shapes = dict(zip(given.arguments, shapes, strict=False))
+    positional, named = list[Any](), dict(shapes)
+    for name, value in given.arguments.items():
+        kind, shape = signature.parameters[name].kind, shapes.get(name)
+        if kind is inspect.Parameter.VAR_POSITIONAL:
+            positional += shape or [None] * len(value)
+        elif kind is inspect.Parameter.VAR_KEYWORD:
+            named |= shape or {}
+        elif name not in example.kwargs:
+            positional.append(shape)
+    return (*positional, *(named.get(name) for name in example.kwargs))
+
+
 def describe(call: Call) -> str:
     return ", ".join(str(list(t.shape)) for t in values.tensors_in(values.inputs_of(call)))
 

@@ -79,6 +79,8 @@ class Trial:
         if call.method != "forward":
             shapes = sizes.for_variadic(shapes, getattr(model, call.method), call)
             model = _Method(model, call.method)
+        elif isinstance(model, torch.fx.GraphModule) and model is not self.case.model:
+            shapes = sizes.for_captured(shapes, self.case.model.forward, call)
         with self.case.export_context():
             return export(
                 model, call.args, dict(call.kwargs), dynamic_shapes=shapes, strict=self.case.strict

@@ -160,3 +160,32 @@ def test_a_stack_whose_runtime_alone_does_not_import_is_broken(scratch):
         ran = scratch.harness("run", "-k", "gelu and xnnpack", "--python", own, "--json")
     assert (ran.code, ran.verdict("xnn_gelu_tanh")) == (3, ("error", "setup"))
     assert "cannot be imported" in ran.err
+
+
+def test_a_quantized_flow_takes_dynamic_shapes_in_each_spelling(tmp_path):
+    scratch = Scratch(tmp_path)
+    scratch.cases(
+        "spellings",
+        """
+        class Named(torch.nn.Linear):
+            def forward(self, x, *, y, z):
+                return super().forward(x) + y.sum(0) + z
+
+        class Variadic(Named):
+            def forward(self, *inputs, **more):
+                return super().forward(*inputs, **more)
+
+        @case(flows=["xnnpack-int8"], variants=["named", "variadic"])
+        def spelt(how):
+            rows = {0: torch.export.Dim("rows", min=2, max=6)}
+            terms = {0: torch.export.Dim("terms", min=2, max=6)}
+            model, shapes = Named(8, 8), {"x": rows, "y": terms, "z": None}
+            if how == "variadic":
+                model, shapes = Variadic(8, 8), ((rows,), {"z": None, "y": terms})
+            more = {"z": torch.randn(8), "y": torch.randn(4, 8)}
+            return Case(model, (torch.randn(4, 8),), kwargs=more, dynamic_shapes=shapes)
+        """,
+    )
+    outcomes = scratch.run("-n", "1").outcomes
+    assert [o["status"] for o in outcomes] == ["passed"] * 2
+    assert all(o["metrics"]["calls"] > 1 for o in outcomes)
