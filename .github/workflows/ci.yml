@@ -25,3 +25,4 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+      - run: .venv/bin/nox -s tests -- -m slow

@@ -31,6 +31,7 @@ def test_they_run_only_when_asked_for():
 
 
 @pytest.mark.stack
+@pytest.mark.slow
 def test_a_program_and_a_wider_sample_replay(tmp_path):
     selection = f"{PROGRAMS[0]['name']} or op_sum[float16-large] or op_add[int64-large]"
 

@@ -80,6 +80,7 @@ def test_bad_usage(tmp_path, options, complaint):
 
 
 @pytest.mark.stack
+@pytest.mark.slow
 def test_a_night_keeps_and_files_only_what_its_baseline_gets_right(tmp_path, monkeypatch):
     programs = [
         chain("program_1_0", "x0.exp()", ALWAYS_WRONG),
@@ -97,7 +98,7 @@ def test_a_night_keeps_and_files_only_what_its_baseline_gets_right(tmp_path, mon
         filed = causes(timelines(history, Thresholds()), project_accepting(project))
 
     assert kept.code == [f"v1 = {NEWLY_WRONG}"]
-    assert [name for name, cause in filed.items() if cause.news] == [kept.fingerprint]
+    assert [name for name, cause in filed.items() if cause.open_changes] == [kept.fingerprint]
     (path,) = loading.unsaved(project.results)
     file = project.results / path
     layout.check(path, file.read_bytes())

@@ -11,7 +11,7 @@ import pytest
 from harness.report.words import slug
 from tests.report.histories import Page
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
 RELEASES = ("1.1.0", "1.5.1", "1.6.0")
 CASES = """\

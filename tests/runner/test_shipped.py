@@ -7,7 +7,7 @@ import pytest
 
 from tests.runner.cli import NEWEST, Scratch
 
-pytestmark = pytest.mark.stack
+pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
 # Its antialiased downscaling is wrong, and that of the newest is right.
 MAKER = "1.1.0"
