@@ -23,9 +23,7 @@ from harness.text import counted
 
 def command(
     stack: Annotated[str | None, Option(metavar="S", help="Default: the newest release.")] = None,
-    python: Annotated[
-        Path | None, Option(metavar="EXE", help="Use this environment as it is.")
-    ] = None,
+    python: options.Python = None,
     minutes: options.Minutes = 10,
     seed: Annotated[int | None, Option(metavar="N", min=0, help="Default: a random one.")] = None,
     flow: Annotated[

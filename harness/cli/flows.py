@@ -23,9 +23,7 @@ def command(
     stack: Annotated[
         list[str] | None, Option(metavar="S", help="Repeatable. Default: the newest release.")
     ] = None,
-    python: Annotated[
-        Path | None, Option(metavar="EXE", help="Use this environment as it is.")
-    ] = None,
+    python: options.Python = None,
     source: options.SourceOptions = None,
     json: options.Json = False,
 ) -> None:

@@ -12,6 +12,7 @@ Paths = Annotated[
 Database = Annotated[
     Path | None, Option("--db", metavar="FILE", help="The history. Default: results/results.db.")
 ]
+Python = Annotated[Path | None, Option(metavar="EXE", help="Use this environment as it is.")]
 Flows = Annotated[
     list[str] | None, Option("--flow", metavar="F", help="Only this flow. Repeatable.")
 ]

@@ -30,9 +30,7 @@ def command(
     stack: Annotated[
         str | None, Option(metavar="S", help="Default: the newest with a stored failure.")
     ] = None,
-    python: Annotated[
-        Path | None, Option(metavar="EXE", help="Use this environment as it is.")
-    ] = None,
+    python: options.Python = None,
     shrink: Annotated[
         bool, Option("--shrink", help="Cut the graph down to the operators and sizes that fail.")
     ] = False,

@@ -2,7 +2,6 @@
 
 import shutil
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,9 +35,7 @@ def command(
             metavar="S", help="1.6.0, 1.0.0..1.6.0, nightly, ... Repeatable. Default: the matrix."
         ),
     ] = None,
-    python: Annotated[
-        Path | None, Option(metavar="EXE", help="Use this environment as it is.")
-    ] = None,
+    python: options.Python = None,
     flow: options.Flows = None,
     keyword: options.Keyword = "",
     tag: options.Tags = None,

@@ -9,6 +9,7 @@ from importlib.metadata import distributions
 from packaging.utils import canonicalize_name
 
 from harness.repro.pins import is_local
+from harness.runner.collect.casefile import package_name
 from harness.runner.collect.flows import FlowInfo
 from harness.stacks.model import Package
 
@@ -36,7 +37,7 @@ def imported(sources: Iterable[str | bytes], installed: str | None) -> set[str]:
 def of_flow(flow: FlowInfo) -> set[str]:
     """What a built-in flow's backend imports by itself. None of it is private."""
     public = () if flow.own_file else flow.requires
-    return {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in public}
+    return set(map(package_name, public))
 
 
 def with_registrations(code: str, case: ast.Module, installed: str | None) -> Iterator[str]:
