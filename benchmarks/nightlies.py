@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from benchmarks.measure import ROOT, Row, harness
-from tests.rehearsal.nightlies import Builder, stack_name
+from tests.rehearsal.nightlies import NightlyBuilder, stack_name
 from tests.stacks.github_server import GitHubServer
 from tests.stacks.index_server import IndexServer
 
@@ -21,7 +21,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     days = [_MONDAY + timedelta(night) for night in range(_NIGHTS + _SAMPLE)]
     run: list[str | Path] = ["run", ROOT / "cases" / "past_bugs", "--flow=xnnpack", "--json"]
     with IndexServer() as index, GitHubServer() as github:
-        builder = Builder(scratch / "wheels", index, github)
+        builder = NightlyBuilder(scratch / "wheels", index, github)
         for night, day in enumerate(days):
             source = max(n for n in _NEW_SOURCE if n <= night) if night < _NIGHTS else night
             builder.publish(day, f"source {source}")

@@ -107,7 +107,7 @@ class _File(Table, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _IndexedEntry:
     entry: KnownFailure
     # None for any.
     operator: str | None
@@ -130,8 +130,8 @@ class KnownFailures:
 
     def __init__(self, entries: Iterable[KnownFailure] = ()) -> None:
         self.entries: list[KnownFailure] = []
-        self._by_name: dict[str, list[_Rule]] = defaultdict(list)
-        self._by_glob: dict[str, list[_Rule]] = defaultdict(list)
+        self._by_name: dict[str, list[_IndexedEntry]] = defaultdict(list)
+        self._by_glob: dict[str, list[_IndexedEntry]] = defaultdict(list)
         for entry in entries:
             self.add(entry)
 
@@ -146,7 +146,7 @@ class KnownFailures:
         for operator, names in [(None, entry.cases), *entry.operators.items()]:
             for name in names:
                 index = self._by_glob if "*" in name else self._by_name
-                index[name].append(_Rule(entry, operator))
+                index[name].append(_IndexedEntry(entry, operator))
 
     def accepting(self, outcome: Outcome) -> KnownFailure | None:
         """The entry that covers this very failure. None ever covers an `error`."""
@@ -182,7 +182,7 @@ class KnownFailures:
         entries = dict.fromkeys(rule.entry for rule in self._rules(outcome))
         return [entry for entry in entries if got_past(outcome, entry.stage)]
 
-    def _rules(self, outcome: Outcome) -> Iterator[_Rule]:
+    def _rules(self, outcome: Outcome) -> Iterator[_IndexedEntry]:
         rules = list(self._by_name.get(outcome.case, ()))
         for glob, more in self._by_glob.items():
             if _pattern(glob, "*").fullmatch(outcome.case):

@@ -4,7 +4,6 @@ from datetime import UTC, date, datetime
 from typing import Annotated
 
 import msgspec
-from packaging.version import Version
 
 from harness.digests import digest
 from harness.errors import UsageError
@@ -45,21 +44,16 @@ class Job(msgspec.Struct, frozen=True):
         )
 
     def _stand_in(self, platform: str, day: date) -> Stack:
-        lane, order = self.lane, list[int]()
-        spec = names.parse(self.stack)
+        lane, spec = self.lane, names.parse(self.stack)
         if isinstance(spec, names.Nightly):
             lane, day = spec.lane, spec.day
-            order += day.year, day.month, day.day
         elif isinstance(spec, names.Release):
             lane = Lane.RELEASE
-        for part in names.position(spec):
-            if isinstance(part, Version):
-                order += part.major, part.minor, part.micro, part.post or 0
         return Stack(
             key=digest("planned", self.stack, platform),
             name=self.stack,
             lane=lane,
-            order=tuple(order),
+            order=names.order(spec),
             day=day,
             platform=platform,
             python="",

@@ -3,23 +3,21 @@
 import ast
 import graphlib
 import re
-import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from harness.project import PROBE
 from harness.repro.facts import Unwritable
 from harness.runner.collect.casefile import CaseFile
-from harness.runner.collect.source import statements
+from harness.runner.collect.source import Definition, statements
 
 _PACKAGE = PROBE.parent
 _HARNESS_IMPORT = re.compile(r"(from|import) harness\b")
 # In place of a line that is taken out, so that the others keep their numbers.
 _GONE = "\0"
 _Import = ast.Import | ast.ImportFrom
-_Definition = ast.FunctionDef | ast.ClassDef
 # What takes the place of each name that `harness` exports.
 _STAND_INS = {
     "Case": """def Case(model, args=(), **more):
@@ -84,7 +82,7 @@ class Module:
         if isinstance(node, _Import):
             # An import that nothing uses is there to register something.
             return bound_by(node).isdisjoint(self._used) and "harness" not in ast.unparse(node)
-        if isinstance(node, _Definition):
+        if isinstance(node, Definition):
             decorators = " ".join(map(ast.unparse, node.decorator_list))
             return bool(re.search("register|library|impl", decorators))
         if {"case", "__name__"} & names_in(node) or not _has(node, ast.Call):
@@ -117,7 +115,7 @@ class Bundle:
             self._kept[path], self._uses[path], self._aliases[path] = {}, set(), []
             module.statements = module.statements if statements is None else statements
             for node in [] if path.is_relative_to(_PACKAGE) else module.statements:
-                runs = statements is not None and not isinstance(node, _Import | _Definition)
+                runs = statements is not None and not isinstance(node, _Import | Definition)
                 if runs or module.has_effect(node):
                     self._keep(module, node, bound_by(node))
         return self._modules[path]
@@ -217,31 +215,6 @@ class Bundle:
         return None
 
 
-def import_block(imports: Iterable[str]) -> str:
-    """Sorted and merged, with the standard library first."""
-    merged: dict[str, list[str]] = {}
-    for line in sorted(set(imports)):
-        start, _, name = line.partition(" import ")
-        merged.setdefault(start, []).extend(filter(None, [name]))
-    groups: list[list[str]] = [[], [], []]
-    for start in sorted(merged, key=lambda start: start.startswith("from")):
-        top = re.split("[ .]", start)[1]
-        rank = 0 if top == "__future__" else 1 if top in sys.stdlib_module_names else 2
-        groups[rank].append(" import ".join(filter(None, [start, ", ".join(merged[start])])))
-    return "\n\n".join("\n".join(group) for group in groups if group)
-
-
-def join_blocks(blocks: Iterable[str]) -> str:
-    """With the blank lines that PEP 8 asks for."""
-    text, was_definition = "", False
-    for block in filter(None, blocks):
-        is_definition = bool(re.search(r"^(def|class) ", block, re.M))
-        gap = "\n\n\n" if is_definition or was_definition else "\n"
-        text += gap + block if text else block
-        was_definition = is_definition
-    return text
-
-
 def names_in(node: ast.AST) -> set[str]:
     """The names that it may read from its module."""
     found = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
@@ -251,7 +224,7 @@ def names_in(node: ast.AST) -> set[str]:
 
 
 def bound_by(node: ast.stmt) -> set[str]:
-    if isinstance(node, _Definition):
+    if isinstance(node, Definition):
         return {node.name}
     if isinstance(node, _Import):
         return set(map(_bound_name, node.names))
@@ -265,7 +238,7 @@ def bound_by(node: ast.stmt) -> set[str]:
     return set().union(*(bound_by(child) for child in inner if isinstance(child, _Binding)))
 
 
-_Binding = _Definition | _Import | ast.Assign
+_Binding = Definition | _Import | ast.Assign
 
 
 def _bound_name(alias: ast.alias) -> str:

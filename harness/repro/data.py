@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.files import is_hidden
 from harness.records import Outcome
-from harness.repro.bundle import import_block, join_blocks
+from harness.repro.formatting import import_block, join_blocks
 from harness.repro.script import Script
 from harness.runner.collect.casefile import CaseFile
 from harness.runner.collect.source import strings_in

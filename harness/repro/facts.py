@@ -7,7 +7,7 @@ class Unwritable(Exception):
     """One way of writing the script does not apply. The message says why."""
 
 
-class Builder(Struct, frozen=True):
+class BuilderCall(Struct, frozen=True):
     """The function that builds a case, with its arguments as source."""
 
     file: str
@@ -66,7 +66,7 @@ class ScriptEdit(Struct, frozen=True):
 class Facts(Struct, frozen=True, kw_only=True):
     """All that the probe told of a case and its flow."""
 
-    builder: Builder | None = None
+    builder: BuilderCall | None = None
     recipe: Recipe | None = None
     refusal: str = "the case fails before its flow starts"
     made_calls: list[MadeCall] = []

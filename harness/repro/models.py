@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.repro.bundle import Bundle, Module
-from harness.repro.facts import Builder, Facts, Unwritable
+from harness.repro.facts import BuilderCall, Facts, Unwritable
 
 _EXPORTS = re.compile(r"_?export(_for_training|_for_inference)?|capture_pre_autograd_graph")
 SEED = "torch.manual_seed(0)"
@@ -28,7 +28,7 @@ def from_case_file(bundle: Bundle, facts: Facts) -> list[str]:
 
 
 def _inlined(
-    bundle: Bundle, module: Module, function: ast.FunctionDef, builder: Builder, facts: Facts
+    bundle: Bundle, module: Module, function: ast.FunctionDef, builder: BuilderCall, facts: Facts
 ) -> list[str] | None:
     """The function's body, if its only `return` is a last `return Case(...)`."""
     *body, last = function.body[1:] if ast.get_docstring(function) else function.body
@@ -52,7 +52,7 @@ def _inlined(
     return [*settings, *map(module.source, body), *_assignments(module, fields)]
 
 
-def _called(bundle: Bundle, module: Module, builder: Builder, facts: Facts) -> list[str]:
+def _called(bundle: Bundle, module: Module, builder: BuilderCall, facts: Facts) -> list[str]:
     bundle.need_name(module, builder.name)
     arguments = [*builder.args, *(f"{name}={value}" for name, value in builder.keywords.items())]
     lines = [f"built = {builder.name}({', '.join(arguments)})"]
@@ -81,7 +81,7 @@ def from_script(bundle: Bundle, path: Path, number: int, facts: Facts) -> list[s
     if given is None:
         raise Unwritable("the script unpacks its arguments to export")
     given = {"model" if name == "mod" else name: value for name, value in given.items()}
-    module = bundle.module(path, list(_leading_to(call, whole.statements, whole)))
+    module = bundle.module(path, list(_leading_to(call, whole.statements)))
     fields = {name: value for name, value in given.items() if name in _fields(facts)}
     for value in fields.values():
         bundle.need(module, value)
@@ -90,7 +90,7 @@ def from_script(bundle: Bundle, path: Path, number: int, facts: Facts) -> list[s
     return [*lines, "then = [args]"] if "then" in _fields(facts) else lines
 
 
-def _leading_to(call: ast.Call, body: list[ast.stmt], script: Module) -> Iterator[ast.stmt]:
+def _leading_to(call: ast.Call, body: list[ast.stmt]) -> Iterator[ast.stmt]:
     """What runs before `call`, with the blocks and the `main()` around it opened up."""
     home = next(node for node in body if call in ast.walk(node))
     if isinstance(home, ast.FunctionDef):
@@ -109,7 +109,7 @@ def _leading_to(call: ast.Call, body: list[ast.stmt], script: Module) -> Iterato
             else home.body
         )
         if call in ast.walk(ast.Module(inner, [])):
-            yield from _leading_to(call, inner, script)
+            yield from _leading_to(call, inner)
     elif not isinstance(home, ast.Assign | ast.AnnAssign | ast.Expr | ast.Return):
         raise Unwritable("the script exports inside a loop or a class")
 

@@ -8,10 +8,9 @@ from importlib.metadata import distributions
 
 from packaging.utils import canonicalize_name
 
-from harness.repro.pins import is_local
 from harness.runner.collect.casefile import package_name
 from harness.runner.collect.flows import FlowInfo
-from harness.stacks.model import Package
+from harness.stacks.model import Package, with_dependencies
 
 
 def imported(sources: Iterable[str | bytes], installed: str | None) -> set[str]:
@@ -64,13 +63,6 @@ def _imports(tree: ast.AST) -> Iterable[str]:
                 yield from (".".join(parts[: end + 1]) for end in range(len(parts)))
 
 
-def with_dependencies(names: Iterable[str], packages: Sequence[Package]) -> list[Package]:
-    reached = set(names)
-    while more := {n for p in packages if p.name in reached for n in p.needs} - reached:
-        reached |= more
-    return [package for package in packages if package.name in reached]
-
-
 def fewest(
     certain: set[str], packages: Sequence[Package], suffices: Callable[[list[Package]], bool]
 ) -> list[Package] | None:
@@ -84,8 +76,8 @@ def fewest(
     kept = list(packages)
     if kept == least or not suffices(kept):
         return None
-    inner = {name for package in packages if not is_local(package) for name in package.needs}
-    doubtful = [p for p in packages if p not in least and (is_local(p) or p.name not in inner)]
+    inner = {name for package in packages if not package.is_local for name in package.needs}
+    doubtful = [p for p in packages if p not in least and (p.is_local or p.name not in inner)]
     wanted = certain | {package.name for package in doubtful}
     # A package can go only after those that depend on it.
     doubtful.sort(key=lambda package: -len(with_dependencies([package.name], packages)))

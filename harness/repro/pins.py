@@ -52,7 +52,7 @@ def metadata(
         overrides += [pin for name, pin in pins.items() if name.startswith("torch")]
     if overrides:
         lines += _array("override-dependencies", overrides)
-    if local := [package for package in packages if is_local(package)]:
+    if local := [package for package in packages if package.is_local]:
         lines += ["", "[tool.uv.sources]"]
         lines += [
             f"{p.name} = {{ path = {json.dumps(p.wheel.filename)} }}" for p in local if p.wheel
@@ -60,14 +60,8 @@ def metadata(
     return "".join(f"# {line}".rstrip() + "\n" for line in ["/// script", *lines, "///"])
 
 
-def is_local(package: Package) -> bool:
-    """Whether it is a wheel on this machine, which has to go beside the script."""
-    source = package.wheel.source if package.wheel else "cpu"
-    return source not in ("nightly", "test", "cpu") and "://" not in source
-
-
 def _requirement(project: Project, package: Package) -> str:
-    if is_local(package):
+    if package.is_local:
         return package.name
     url = package.url
     if wheel := package.wheel:

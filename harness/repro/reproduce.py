@@ -124,8 +124,10 @@ class Reproduction:
         if cell.flow.ref is None:
             yield from self._the_script_itself()
             return
-        # A generator's code says less than the few operators that it makes.
-        ways = [self._own_code, self._whole_graph][:: -1 if cell.declaration.identity else 1]
+        ways = [self._own_code, self._whole_graph]
+        if cell.declaration.identity:
+            # A generator's code says less than the few operators that it makes.
+            ways.reverse()
         for way in ways:
             try:
                 yield (draft := way())
@@ -203,7 +205,7 @@ class Reproduction:
     def _attempt(self, draft: Draft, extra: list[Package]) -> Attempt:
         place, stack = self.workspace.folder(), self.original.stack
         packages = pins.required(stack, self._locked, extra, draft.script.code)
-        local = [package.wheel for package in packages if package.wheel and pins.is_local(package)]
+        local = [package.wheel for package in packages if package.wheel and package.is_local]
         wheels = {wheel.filename: Path(wheel.source) for wheel in local}
         files = draft.script.files | wheels
         for name, source in files.items():

@@ -9,8 +9,9 @@ from harness.files import is_hidden
 from harness.project import PROBE
 from harness.records import Outcome, Stage
 from harness.repro import models
-from harness.repro.bundle import Bundle, Module, bound_by, import_block, join_blocks, names_in
+from harness.repro.bundle import Bundle, Module, bound_by, names_in
 from harness.repro.facts import Facts, ScriptEdit, Unwritable
+from harness.repro.formatting import import_block, join_blocks
 from harness.repro.stages import Stages
 from harness.runner.collect.casefile import CaseFile
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from harness.analysis import signature
 from harness.records import Outcome, Stage
 from harness.repro.facts import Unwritable
-from harness.repro.graph import Node, Part, Writer
+from harness.repro.graph import Node
+from harness.repro.parts import Part, PartWriter
 from harness.repro.sameness import PLACE, alike
 from harness.repro.search import reductions
 from harness.repro.workspace import Workspace
@@ -114,7 +115,7 @@ class Shrinker:
         """Smaller sizes, and random values where the true ones are long."""
         assert self._best is not None
         part = self._best.part
-        sizes = sorted(Writer(self._graph, part).sizes, reverse=True)
+        sizes = sorted(PartWriter(self._graph, part).sizes, reverse=True)
         large = [size for size in sizes if size > _LARGEST_KEPT_SIZE and not part.dynamic]
         for size in large:
             for smaller in (n for n in (2, 4, 16, 64) if n < size):
@@ -122,7 +123,7 @@ class Shrinker:
                     self._best, part = found, found.part
                     self._tell(f"it still fails with a size of {smaller} for {size}")
                     break
-        if Writer(self._graph, part).has_long_values:
+        if PartWriter(self._graph, part).has_long_values:
             self._best = self._attempt(replace(part, random=True)) or self._best
 
     def _from_first_divergence(self) -> Candidate | None:
@@ -184,7 +185,7 @@ class Shrinker:
         return self._tried[part]
 
     def _run(self, part: Part) -> Candidate | None:
-        writer = Writer(self._graph, part)
+        writer = PartWriter(self._graph, part)
         if not writer.is_possible:
             return None
         left = self._deadline - time.monotonic()

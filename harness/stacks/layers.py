@@ -1,9 +1,5 @@
 """Locks a case's extra requirements against a stack."""
 
-import hashlib
-import os
-import shutil
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +19,7 @@ from harness.packages import BUILT_FOR_TORCH, UNDER_TEST
 from harness.records import Stack
 from harness.redaction import redact
 from harness.stacks.files import locked
+from harness.stacks.local_packages import built_wheel
 from harness.stacks.model import Layer, LayerTerms, Package, Unresolvable
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given, Problem, Solver
@@ -153,48 +150,8 @@ class Layers:
         from harness.stacks.wheels import Wheels
 
         if path.is_dir():
-            path = self._built(path, str(external or self._uv.python))
+            path = built_wheel(self._config.project, self._uv, path, external)
         return Wheels(self._config).inspect(path.name, str(path))
-
-    def _built(self, source: Path, python: str) -> Path:
-        """Built from a copy: a build litters its folder, and picks up the litter of the last."""
-        files = self._source_files(source)
-        hashes = {str(f): hashlib.sha256((source / f).read_bytes()).hexdigest() for f in files}
-        key = digest(hashes, python)
-        folder = self._folder / "built" / key
-        with locked(self._config.project.cache / "guards" / f"layer-{key}"):
-            if not folder.exists():
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                    copy = Path(scratch, source.name)
-                    for file in files:
-                        (copy / file).parent.mkdir(parents=True, exist_ok=True)
-                        shutil.copy(source / file, copy / file)
-                    if (source / ".git").exists():
-                        # For backends that take the version from git.
-                        (copy / ".git").symlink_to(source / ".git")
-                    build = ("build", "--wheel", "--python", python, "--out-dir", "../.wheel")
-                    self._uv.run(*build, doing=f"build {source}", cwd=copy)
-                    Path(scratch, ".wheel").rename(folder)
-            os.utime(folder)
-        return next(folder.glob("*.whl"))
-
-    def _source_files(self, source: Path) -> list[Path]:
-        project = self._config.project
-        outputs = {project.results, project.reports, project.cache}
-        outputs |= {source / "build", source / "dist"}
-
-        def is_source(path: Path) -> bool:
-            generated = path.name == "__pycache__" or path.suffix == ".egg-info"
-            hidden = path.name.startswith(".")
-            return not (hidden or generated or path in outputs or (path / "pyvenv.cfg").exists())
-
-        found = []
-        for folder, folders, files in os.walk(source, followlinks=True):
-            folders[:] = [name for name in folders if is_source(Path(folder, name))]
-            paths = [Path(folder, name) for name in files if name != ".git"]
-            found += [path.relative_to(source) for path in paths if path.is_file()]
-        return found
 
 
 def _parse(text: str, base: Path) -> Requirement | Path:

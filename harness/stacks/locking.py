@@ -150,7 +150,8 @@ class Locker:
         problem = Problem(f"executorch {version}", [f"executorch=={version}", *_ALWAYS])
         # Never as of today: open bounds would admit a torch that it was not built for.
         packages = self._solver.solve(problem, around(day)[:-1])
-        return self._new(str(version), Lane.RELEASE, _order(version), day, packages, [])
+        order = names.order(names.Release(version))
+        return self._new(str(version), Lane.RELEASE, order, day, packages, [])
 
     def _builds(self, spec: names.Builds) -> "Choice":
         executorch, torch = spec.builds["executorch"], spec.builds.get("torch")
@@ -159,7 +160,7 @@ class Locker:
         choice = self.pairing.listed(spec, self.plain(str(executorch)))
         is_pair = len(spec.builds) == 2
         if is_pair and isinstance(torch, Version) and torch in self.canary_torches(executorch):
-            choice.lane, choice.order = Lane.CANARY, (*_order(executorch), *_order(torch))
+            choice.lane, choice.order = Lane.CANARY, names.order(spec)
         return choice
 
     def canary_torches(self, release: Version) -> list[Version]:
@@ -198,10 +199,6 @@ class Locker:
             notes=tuple(notes),
             packages=packages,
         )
-
-
-def _order(version: Version) -> tuple[int, ...]:
-    return version.major, version.minor, version.micro, version.post or 0
 
 
 def _is_dated(spec: names.Spec) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from harness.errors import UsageError
-from harness.stacks.model import LOCK_FORMAT, Lock
+from harness.stacks.model import LOCK_FORMAT, Lock, with_dependencies
 from harness.stacks.names import suggestion
 
 # Built against one torch, or loaded by it: alone, a swap of these only breaks the import.
@@ -37,17 +37,12 @@ def mixed(name: str, base: Lock, donor: Lock, swapped: Iterable[str]) -> Lock:
     moved = {package for package in everything if {package, _unit(package)} & swapped}
     packages = {key: package for key, package in ours.items() if key not in moved}
     packages |= {key: package for key, package in theirs.items() if key in moved}
-    pending = list(packages.values())
-    while pending:
-        for needed in pending.pop().needs:
-            if needed not in packages:
-                packages[needed] = everything[needed]
-                pending.append(everything[needed])
+    whole = with_dependencies(packages, (everything | packages).values())
     return Lock(
         format=LOCK_FORMAT,
         name=name,
         day=max(base.day, donor.day),
         platform=base.platform,
         python=base.python,
-        packages=tuple(packages[key] for key in sorted(packages)),
+        packages=tuple(sorted(whole, key=lambda package: package.name)),
     )

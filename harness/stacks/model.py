@@ -1,6 +1,6 @@
 """Pins, locks and layers, and the ways in which a stack can be unusable."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date
 
 from harness.digests import digest
@@ -9,6 +9,7 @@ from harness.records import Failure, Lane, Record, Stack
 from harness.stacks import names
 
 LOCK_FORMAT = 1
+PYTORCH_INDEXES = ("nightly", "test", "cpu")
 
 
 class Unresolvable(UsageError):
@@ -40,11 +41,16 @@ class Pin(Record, frozen=True):
         return None if self.external else names.at_commit(self.name)
 
 
+def is_path(source: str) -> bool:
+    """Whether a wheel's source is a file on this machine."""
+    return source not in PYTORCH_INDEXES and "://" not in source
+
+
 class Wheel(Record, frozen=True, kw_only=True):
     """A build that the package index does not serve."""
 
     filename: str
-    # `nightly`, `test` or `cpu` for one of PyTorch's indexes; else a URL or a path.
+    # One of PYTORCH_INDEXES, a URL or a path.
     source: str
     size: int
     # Digests of all its files, and of its Python files apart from version stamps.
@@ -66,6 +72,10 @@ class Package(Record, frozen=True, kw_only=True):
     url: str = ""
 
     @property
+    def is_local(self) -> bool:
+        return self.wheel is not None and is_path(self.wheel.source)
+
+    @property
     def identity(self) -> tuple[object, ...]:
         """What decides the installed files."""
         return self.name, self.version, self.hashes, self.wheel and self.wheel.contents, self.url
@@ -73,6 +83,14 @@ class Package(Record, frozen=True, kw_only=True):
 
 def identities(packages: Iterable[Package]) -> list[tuple[object, ...]]:
     return [package.identity for package in sorted(packages, key=lambda package: package.name)]
+
+
+def with_dependencies(wanted: Iterable[str], packages: Collection[Package]) -> list[Package]:
+    """Those of `packages` that are wanted, and all that they need."""
+    reached = set(wanted)
+    while more := {n for p in packages if p.name in reached for n in p.needs} - reached:
+        reached |= more
+    return [package for package in packages if package.name in reached]
 
 
 class Overlay(Record, frozen=True):

@@ -133,6 +133,17 @@ def position(spec: Spec) -> tuple[Version | str | date, ...]:
     return ()
 
 
+def order(spec: Spec) -> tuple[int, ...]:
+    """Its `position`, as the numbers that a stored stack has."""
+    numbers: list[int] = []
+    for part in position(spec):
+        if isinstance(part, Version):
+            numbers += part.major, part.minor, part.micro, part.post or 0
+        elif isinstance(part, date):
+            numbers += part.year, part.month, part.day
+    return tuple(numbers)
+
+
 def at_commit(name: str) -> AtCommit | None:
     found = _AT_COMMIT.fullmatch(name)
     return AtCommit(found[1], canonicalize_name(found[2]), found[3]) if found else None

@@ -15,7 +15,7 @@ from harness.stacks.sources import Snapshot
 
 # Package -> path -> blob, in the environment's root. The probe checks its modules against it.
 LISTING = "laid-over.json"
-_Listing = dict[str, dict[str, str]]
+_LaidFiles = dict[str, dict[str, str]]
 
 
 def overlaid(name: str, carrier: Lock, snapshot: Snapshot) -> Lock:
@@ -83,9 +83,9 @@ def _files(root: str) -> Iterator[str]:
             yield from (f"{folder.removesuffix('/')}/{name}".removeprefix(root) for name in names)
 
 
-def _listing(venv: Path) -> _Listing:
+def _listing(venv: Path) -> _LaidFiles:
     try:
-        return msgspec.json.decode((venv / LISTING).read_bytes(), type=_Listing)
+        return msgspec.json.decode((venv / LISTING).read_bytes(), type=_LaidFiles)
     except FileNotFoundError:
         return {}
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -89,7 +88,7 @@ class Pairing:
 
     def night(self, night: names.Nightly) -> Choice:
         day = night.day
-        choice = Choice(str(night), day, lane=night.lane, order=(day.year, day.month, day.day))
+        choice = Choice(str(night), day, lane=night.lane, order=names.order(night))
         self.require_night(night)
         self._take(choice, self._nightly, self._dated("executorch", day))
         if night.lane is Lane.NIGHTLY:
@@ -309,13 +308,10 @@ def _is(version: Version) -> Callable[[Link], bool]:
 
 def _declared(given: Given, package: str) -> SpecifierSet:
     found = SpecifierSet()
-    for line in given.metadata:
-        key, _, value = line.partition(": ")
-        if key == "Requires-Dist":
-            needed = Requirement(value)
-            applies = not needed.marker or needed.marker.evaluate({"extra": ""})
-            if canonicalize_name(needed.name) == package and applies:
-                found &= needed.specifier
+    for needed in given.requirements():
+        applies = not needed.marker or needed.marker.evaluate({"extra": ""})
+        if canonicalize_name(needed.name) == package and applies:
+            found &= needed.specifier
     return found
 
 

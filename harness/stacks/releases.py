@@ -22,7 +22,7 @@ _FORMAT = 1
 _OLDEST = {"executorch": Version("0.4.0"), "torch": Version("2.5.0")}
 
 
-class _Catalog(Record, frozen=True):
+class _ReleasesFile(Record, frozen=True):
     format: int
     releases: dict[str, dict[str, date]]
 
@@ -99,9 +99,9 @@ class Releases:
             package: dict(sorted(days.items(), key=lambda item: Version(item[0])))
             for package, days in self._known.items()
         }
-        text = msgspec.json.format(msgspec.json.encode(_Catalog(_FORMAT, releases)))
+        text = msgspec.json.format(msgspec.json.encode(_ReleasesFile(_FORMAT, releases)))
         write_atomically(file, text + b"\n")
 
 
 def _read(file: Path) -> dict[str, dict[str, date]]:
-    return read_json(file, _Catalog, _FORMAT).releases if file.is_file() else {}
+    return read_json(file, _ReleasesFile, _FORMAT).releases if file.is_file() else {}

@@ -10,6 +10,8 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+
 from harness.errors import UsageError
 from harness.redaction import redact
 from harness.stacks.model import Package, Unresolvable, Wheel
@@ -33,6 +35,10 @@ class Given:
     # Its Requires-Dist and Provides-Extra lines.
     metadata: tuple[str, ...] = ()
     wheel: Wheel | None = None
+
+    def requirements(self) -> list[Requirement]:
+        lines = (line.partition(": ") for line in self.metadata)
+        return [Requirement(value) for key, _, value in lines if key == "Requires-Dist"]
 
 
 @dataclass(frozen=True)

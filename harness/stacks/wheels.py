@@ -21,7 +21,7 @@ from harness.files import write_atomically
 from harness.stacks import http
 from harness.stacks.files import locked
 from harness.stacks.index import Link, PytorchIndex, released_wheel
-from harness.stacks.model import Package, Unresolvable, Wheel
+from harness.stacks.model import PYTORCH_INDEXES, Package, Unresolvable, Wheel, is_path
 from harness.stacks.provenance import stamped_hash
 from harness.stacks.settings import StackConfig
 from harness.stacks.solver import Given
@@ -34,11 +34,11 @@ class Wheels:
 
     def __init__(self, config: StackConfig) -> None:
         self._config = config
-        self.indexes = {kind: PytorchIndex(config, kind) for kind in ("nightly", "test", "cpu")}
+        self.indexes = {kind: PytorchIndex(config, kind) for kind in PYTORCH_INDEXES}
 
     def inspect(self, filename: str, source: str) -> Given:
         """What a lock needs of a wheel. Range requests fetch about a megabyte of it."""
-        if source not in self.indexes and "://" not in source:
+        if is_path(source):
             with Path(source).open("rb") as file:
                 return _read(file, filename, source)
         with self._opened(filename, source, whole=False) as (_, remote):
@@ -51,12 +51,11 @@ class Wheels:
         else:
             link = released_wheel(self._config.index, package)
             filename, source = link.filename, http.with_credentials(link.url, self._config.index)
-        lines = (line.partition(": ") for line in self.inspect(filename, source).metadata)
-        return [Requirement(value) for key, _, value in lines if key == "Requires-Dist"]
+        return self.inspect(filename, source).requirements()
 
     def fetch(self, wheel: Wheel) -> Path:
         """The wheel on disk, checked against its lock."""
-        if wheel.source not in self.indexes and "://" not in wheel.source:
+        if is_path(wheel.source):
             with Path(wheel.source).open("rb") as local:
                 _check_contents(local, wheel)
             return Path(wheel.source)
@@ -176,8 +175,7 @@ def _read(file: IO[bytes], filename: str, source: str) -> Given:
         stamp = f"{name}/version.py"
         version_py = archive.read(stamp).decode(errors="replace") if stamp in entries else ""
     except (InvalidWheelFilename, zipfile.BadZipFile, ValueError) as error:
-        remote = source in ("nightly", "test", "cpu") or "://" in source
-        kind = IncompleteError if remote else UsageError
+        kind = UsageError if is_path(source) else IncompleteError
         raise kind(f"{filename} is not a valid wheel: {error}") from error
     python_files = {path: entries[path] for path in entries if path.endswith(".py")}
     python_files.pop(stamp, None)

@@ -20,7 +20,7 @@ from harness.project import Project
 from harness.stacks import Stacks
 from tests.publish.issue_server import REPOSITORY, IssueServer
 from tests.rehearsal.actions import Player
-from tests.rehearsal.nightlies import UNIMPORTABLE, WRONG_SIGMOID, Builder, stack_name
+from tests.rehearsal.nightlies import UNIMPORTABLE, WRONG_SIGMOID, NightlyBuilder, stack_name
 from tests.rehearsal.remote import git, make_remote
 from tests.report.histories import Page
 from tests.stacks.index_server import IndexServer
@@ -66,7 +66,7 @@ class Rehearsal:
         self.project = folder / "project"
         (self.project / "cases").mkdir(parents=True)
         (self.project / "cases" / "models.py").write_text(CASES)
-        self.builder = Builder(folder / "wheels", index, github)
+        self.builder = NightlyBuilder(folder / "wheels", index, github)
         self.variables = {
             "HARNESS_NIGHTLY_INDEX": index.nightly,
             "GITHUB_API_URL": github.url,

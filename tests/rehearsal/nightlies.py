@@ -1,6 +1,6 @@
 """Nightlies made of a real executorch release, for a loopback index.
 
-    builder = Builder(folder, index, github)
+    builder = NightlyBuilder(folder, index, github)
     builder.publish(date(2026, 11, 9), "first")
     builder.publish(date(2026, 11, 10), "first")                   # the same contents
     builder.publish(date(2026, 11, 12), "second", WRONG_SIGMOID)
@@ -34,7 +34,7 @@ def stack_name(day):
     return f"nightly-executorch:{day}"
 
 
-class Builder:
+class NightlyBuilder:
     """`editable` lists the edits that any night may make; all other files are compressed once."""
 
     def __init__(self, folder, index, github, editable=(WRONG_SIGMOID, UNIMPORTABLE)):

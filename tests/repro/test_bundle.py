@@ -3,8 +3,9 @@ import textwrap
 import pytest
 
 from harness.repro import models
-from harness.repro.bundle import Bundle, import_block, join_blocks
+from harness.repro.bundle import Bundle
 from harness.repro.facts import Facts, MadeCall, Unwritable
+from harness.repro.formatting import import_block, join_blocks
 
 FACTS = Facts(made_calls=[MadeCall("forward", False, True, False, None, ["0"])])
 

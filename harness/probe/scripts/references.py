@@ -123,14 +123,14 @@ def stamp_of_all(model: Any) -> list[Any]:
     return [Modes.now(), *map(stamp, leaves)]
 
 
-class _Variable:
+class _OuterVariable:
     """A global, a closure's cell or a class's attribute, with the value that it had."""
 
     def __init__(self, owner: Any, name: str) -> None:
         self._owner, self._name = owner, name
         self.value = self.get()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> _Variable:
+    def __deepcopy__(self, memo: dict[int, Any]) -> _OuterVariable:
         twin = copy.copy(self)
         is_array = hasattr(type(self.value), "__array__")
         if isinstance(self.value, _CHANGEABLE) or is_array or _is_users(type(self.value)):
@@ -156,7 +156,7 @@ class _Enclosed(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.model = model
         self.reached = torch.nn.ModuleList()
-        self._variables: dict[tuple[int, str], _Variable] = {}
+        self._variables: dict[tuple[int, str], _OuterVariable] = {}
         self._visit(model, set())
 
     def current(self) -> list[Any]:
@@ -195,7 +195,7 @@ class _Enclosed(torch.nn.Module):  # type: ignore[misc]
             self._visit(part, seen)
 
     def _keep(self, owner: Any, name: str) -> Any:
-        return self._variables.setdefault((id(owner), name), _Variable(owner, name)).value
+        return self._variables.setdefault((id(owner), name), _OuterVariable(owner, name)).value
 
 
 def _variables_of(function: FunctionType) -> Iterator[tuple[Any, str]]:

@@ -12,7 +12,7 @@ from harness.digests import digest
 from harness.errors import UsageError
 
 _LARGEST_SOURCE = 20_000_000
-_Definition = ast.FunctionDef | ast.ClassDef
+Definition = ast.FunctionDef | ast.ClassDef
 # With any of these, code can reach a definition without naming it.
 _REFLECTION = {"globals", "locals", "vars", "eval", "exec", "modules", "__subclasses__"}
 
@@ -50,7 +50,7 @@ def statements(node: ast.AST) -> Iterator[ast.AST]:
 
 def _drop_docstrings(tree: ast.Module) -> None:
     for scope in [tree, *statements(tree)]:
-        if isinstance(scope, ast.Module | _Definition) and ast.get_docstring(scope) is not None:
+        if isinstance(scope, ast.Module | Definition) and ast.get_docstring(scope) is not None:
             scope.body = scope.body[1:]
 
 
@@ -65,7 +65,7 @@ class Definitions:
         self._inert: dict[str, list[int]] = {}
         self._on_import: set[int] = set()
         for index, node in enumerate(tree.body):
-            if isinstance(node, _Definition) and _is_inert(node):
+            if isinstance(node, Definition) and _is_inert(node):
                 self._inert.setdefault(node.name, []).append(index)
             else:
                 self._on_import.add(index)
