@@ -1,5 +1,6 @@
 """Whose a failure is: what a bisect found, or else the package whose code raised."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -15,6 +16,9 @@ from harness.tracebacks import frames_of
 # Fingerprint -> the bisections that named a package for it.
 BisectAnswers = Mapping[str, Sequence[Bisection]]
 NO_ANSWERS: BisectAnswers = {}
+_REWRITING = (Stage.QUANTIZE, Stage.LOWER, Stage.SERIALIZE)
+# The files of torch that only call an operator, a module or the nodes of a graph.
+_CALLING = re.compile(r"/torch/(_ops|nn/modules/module|fx/graph_module|fx/interpreter)\.py$")
 
 
 def bisect_answers(source: StoredHistory, bisections: Iterable[Bisection]) -> BisectAnswers:
@@ -64,6 +68,9 @@ def _raising_package(outcome: Outcome, failure: Failure) -> str | None:
     """Helpers that come with the stack, such as sympy, raise on behalf of their caller."""
     candidates = {*REPOSITORIES, *outcome.extra_versions, failure.flow_owner} - {""}
     frames = frames_of(failure.traceback, failure.kind, failure.message)
+    if outcome.stage in _REWRITING and failure.flow_owner:
+        # The model ran in eager, so an operator that refuses its arguments got them from a rewrite.
+        frames = [frame for frame in frames if not _CALLING.search(frame.file)]
     packages = (frame.package.lower().replace("_", "-") for frame in reversed(frames))
     return next((package for package in packages if package in candidates), None)
 

@@ -76,6 +76,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     taps: list[str] = []
     strict: bool = False
     dynamic: bool = False
+    # `forward` takes `*args` or `**kwargs`.
+    is_variadic: bool = False
     # The methods other than `forward` that have dynamic shapes.
     dynamic_methods: list[str] = []
     has_context: bool = False

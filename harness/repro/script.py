@@ -28,6 +28,7 @@ _IMPORTS = {
 # The probe's own functions for derived sizes, other methods and intermediate values.
 _BORROWED = {
     "_resize": PROBE / "sizes.py",
+    "for_captured": PROBE / "sizes.py",
     "for_variadic": PROBE / "sizes.py",
     "_Method": PROBE / "trial.py",
     "functional": PROBE / "intermediates" / "taps.py",

@@ -144,8 +144,11 @@ class Stages:
             "with torch.no_grad():",
             f"    for call in {samples}:",
             f"        prepared({inputs})",
-            f"model = {pt2e}.convert_pt2e(prepared)",
         ]
+        if self.facts.dynamic and self.facts.is_variadic:
+            example = "Call(args, kwargs)" if self._calls[0].has_kwargs else "Call(args)"
+            lines.append(f"dynamic_shapes = for_captured(dynamic_shapes, model.forward, {example})")
+        lines.append(f"model = {pt2e}.convert_pt2e(prepared)")
         if state:
             lines.insert(
                 0, f"initial = {{name: model.get_buffer(name).clone() for name in {state}}}"

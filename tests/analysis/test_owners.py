@@ -18,6 +18,13 @@ def through(*packages, **fields):
     return failed(traceback=f"{frames(*packages)}RuntimeError: it broke", **fields)
 
 
+def refused_by_an_operator(stage, *callers):
+    files = ("nn/modules/module", "fx/graph_module", "_ops")
+    calling = "".join(f'  File "site-packages/torch/{name}.py", line 1, in f\n' for name in files)
+    traceback = f"{frames(*callers)}{calling}RuntimeError: it broke"
+    return failed(traceback=traceback, stage=stage, flow_owner="executorch")
+
+
 HANDLED = f"{frames('torch')}RuntimeError: no\n\nDuring handling of the above exception:\n\n"
 
 
@@ -26,6 +33,10 @@ HANDLED = f"{frames('torch')}RuntimeError: no\n\nDuring handling of the above ex
     [
         (through("torch", "executorch", stage=Stage.EXPORT), "executorch"),
         (through("executorch", "coremltools", "torch", "sympy"), "torch"),
+        (refused_by_an_operator(Stage.QUANTIZE), "executorch"),
+        (refused_by_an_operator(Stage.LOWER, "executorch", "coremltools"), "coremltools"),
+        (refused_by_an_operator(Stage.LOWER, "executorch", "torch"), "torch"),
+        (refused_by_an_operator(Stage.EXPORT), "torch"),
         (through("torch", "torch_xla"), "torch-xla"),
         (through("torch", "transformers", extra_versions={"transformers": "5"}), "transformers"),
         (failed(traceback=HANDLED + through("executorch").failure.traceback), "executorch"),

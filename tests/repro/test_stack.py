@@ -56,9 +56,15 @@ def test_the_cases_own_code_is_verified_at_the_first_try(reproduce, case, flow, 
     assert "never_used" not in code
 
 
-@pytest.mark.parametrize("flow", ["remembers", "xnnpack-to-backend", "xnnpack-int8", "saved"])
-def test_a_script_makes_the_very_program_that_the_flow_makes(shared, tmp_path, flow):
-    found = shared[0]("dense", flow)
+@pytest.mark.parametrize(
+    ("case", "flow"),
+    [
+        *(("dense", flow) for flow in ("remembers", "xnnpack-to-backend", "xnnpack-int8", "saved")),
+        ("variadic", "xnnpack-int8"),
+    ],
+)
+def test_a_script_makes_the_very_program_that_the_flow_makes(shared, tmp_path, case, flow):
+    found = shared[0](case, flow)
     facts = found.workspace.observe(None, tmp_path)
     outcome = replace(found.original, stage=Stage.RUN)
     written = script.for_case(found.workspace.variations.cell.file, None, tmp_path, outcome, facts)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -122,10 +123,12 @@ def _recipe(flow: BaseFlow, case: Case) -> dict[str, Any]:
 
 def _tell_case(trial: Trial) -> None:
     case = trial.case
+    parameters = inspect.signature(case.model.forward).parameters.values()
     _tell_calls(trial)
     channel.tell(
         strict=case.strict,
         dynamic=case.dynamic_shapes is not None,
+        is_variadic=any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters),
         dynamic_methods=list(case.method_dynamic_shapes),
         has_context=case.export_context is not contextlib.nullcontext,
         switches=export_switches(case),

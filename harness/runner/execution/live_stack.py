@@ -25,7 +25,7 @@ from harness.stacks.model import FOR_CASES, LayerTerms
 
 # Seconds for the lazy imports that a warm process has behind it, and a fresh one has not.
 _FRESH_GRACE = 30
-_STANDARD_LIBRARY = re.compile(r"""(?:/[^\s"'/]+)*/lib/(python3\.\d+)/""")
+_STANDARD_LIBRARY = re.compile(r"""~?(?:/[^\s"'/]+)*/lib/(python3\.\d+)/""")
 
 
 class NotInstalled(Exception):

@@ -61,6 +61,13 @@ def dense() -> Case:
     return Case(model, (torch.randn(2, 4),), then=[(3 * torch.randn(2, 4),)])
 
 
+@case(flows=["xnnpack-int8"])
+def variadic() -> Case:
+    rows = {0: torch.export.Dim("rows", min=2, max=9)}
+    args = torch.randn(3, 4), torch.randn(3, 4)
+    return Case(Apply(torch.add), args, dynamic_shapes=((rows, rows),))
+
+
 class TwoFaced(torch.nn.Module):
     def forward(self, x):
         return x * 2
