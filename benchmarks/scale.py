@@ -9,7 +9,8 @@ from pathlib import Path
 from benchmarks.measure import NEWEST, ROOT, Row, Timed, harness, installed, timed
 from harness.history import History
 from tests.publish.issue_server import REPOSITORY, IssueServer
-from tests.rehearsal.remote import git, make_remote
+from tests.rehearsal.remote import make_remote
+from tests.stacks.git_repository import git
 
 # Nights and cells.
 _SIZES = ((36, 5000), (365, 5000), (36, 50_000))

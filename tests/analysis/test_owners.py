@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from harness.analysis import Bisection, ChangeKind, explain
@@ -59,18 +56,13 @@ def bisection(night, package):
     return Bisection(id=package, created=now(), **cell, **ends)
 
 
-def test_every_command_names_the_package_that_a_bisect_found(tmp_path):
-    def printed(*arguments):
-        command = [sys.executable, "-m", "harness", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-
-    with History.open(tmp_path / "results" / "results.db") as history:
-        history.add(outcome(on=nightly(1)), wrong(on=nightly(2)))
-        with history.writing() as writer:
-            writer.add_bisection(bisection(2, "torchao"))
-    assert "owner   torchao" in printed("show", "add")
-    assert "owner: torchao" in printed("diff", nightly(1).name, nightly(2).name)
-    printed("report")
+def test_every_command_names_the_package_that_a_bisect_found(history, harness, tmp_path):
+    history.add(outcome(on=nightly(1)), wrong(on=nightly(2)))
+    with history.writing() as writer:
+        writer.add_bisection(bisection(2, "torchao"))
+    assert "owner   torchao" in harness("show", "add")[1]
+    assert "owner: torchao" in harness("diff", nightly(1).name, nightly(2).name)[1]
+    harness("report")
     pages = "".join(page.read_text() for page in tmp_path.glob("reports/**/*.html"))
     assert pages.count("owner: ") == pages.count("owner: torchao") > 1
 

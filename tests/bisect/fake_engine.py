@@ -146,7 +146,8 @@ class FakeEngine:
     def _install(self, pin, run):
         if pin.name in self.unreachable:
             raise IncompleteError(f"cannot build {pin.name}: no route to the index")
-        self.installed += [pin.name] * (pin.name not in self.installed)
+        if pin.name not in self.installed:
+            self.installed.append(pin.name)
         if not self.importable(self._nights[pin]):
             run.broken = Failure(kind="ImportError", message="undefined symbol")
             self.history.add_run(make.run(run.stack, broken=run.broken))

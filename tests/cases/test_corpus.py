@@ -1,12 +1,11 @@
 """The built-in cases, through the real command on a real stack."""
 
-import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests.runner.cli import Scratch
 
 CASES = Path(__file__).parents[2] / "cases"
 
@@ -32,11 +31,8 @@ def wrong_axis():
 
 
 def run(folder, *arguments):
-    command = [sys.executable, "-m", "harness", "run", *map(str, arguments)]
-    options = ["--stack", "1.6.0", "-n", "1", "--db", str(folder / "results.db"), "--json"]
-    done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True)
-    assert done.stdout, done.stderr
-    return done.returncode, json.loads(done.stdout)["outcomes"]
+    ran = Scratch(folder).run(*arguments, "-n", "1")
+    return ran.code, ran.outcomes
 
 
 @pytest.mark.stack

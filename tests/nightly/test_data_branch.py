@@ -12,8 +12,9 @@ from harness.history import History
 from harness.nightly import archives
 from harness.nightly.branch import BranchHead, DataBranch
 from tests.factories import failed, nightly, outcome, run, stack
-from tests.rehearsal.remote import git, make_remote
+from tests.rehearsal.remote import make_remote
 from tests.report.histories import Page, render
+from tests.stacks.git_repository import git
 
 COMMIT = "pins/commits/abc1234.txt"
 PROGRAM = "programs/1.6.0/net[a%3Ab].xnnpack.pte"

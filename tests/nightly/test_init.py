@@ -8,14 +8,13 @@ from harness.nightly import adopting
 from harness.project import Project
 from harness.runner.collect.catalog import Catalog
 from harness.runner.collect.selection import Selection
-from tests.report.conftest import harness  # noqa: F401
 
 
 def contents(root):
     return {f.relative_to(root).as_posix(): f.read_bytes() for f in root.rglob("*") if f.is_file()}
 
 
-def test_an_empty_folder_becomes_a_project_once(tmp_path, harness):  # noqa: F811
+def test_an_empty_folder_becomes_a_project_once(tmp_path, harness):
     status, output = harness("init")
     assert (status, "replace OWNER/export-harness@COMMIT" in output) == (0, True)
     first = contents(tmp_path)

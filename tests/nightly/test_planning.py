@@ -10,7 +10,6 @@ from harness.history import History
 from harness.nightly import layout, loading
 from harness.nightly.planning import Plan
 from tests.factories import nightly, outcome, run
-from tests.stacks.conftest import world  # noqa: F401
 from tests.stacks.fake_wheels import executorch
 
 
@@ -29,7 +28,7 @@ def planned(capsys, *specs, **options):
     )
 
 
-def test_a_lane_that_cannot_be_pinned_does_not_stop_the_others(world, capsys):  # noqa: F811
+def test_a_lane_that_cannot_be_pinned_does_not_stop_the_others(world, capsys):
     world.index.publish(executorch("7.2.0.dev20260819", ["torch==8.1.0"]))
     status, jobs, unpinned = planned(capsys, "", shards=2, macos_shards=1)
     assert status == 3  # The index has no nightly torch.
@@ -53,7 +52,7 @@ def test_a_lane_that_cannot_be_pinned_does_not_stop_the_others(world, capsys):  
         ("nightly-executorch:2026-08-19", [19], []),
     ],
 )
-def test_macos_jobs_follow_the_macos_wheels(world, capsys, spec, linux, macos):  # noqa: F811
+def test_macos_jobs_follow_the_macos_wheels(world, capsys, spec, linux, macos):
     for day in range(17, 21):
         tag = next(iter(platform_tags())) if day % 2 else "macosx_14_0_arm64"
         version = f"7.2.0.dev202608{day}"
@@ -63,7 +62,7 @@ def test_macos_jobs_follow_the_macos_wheels(world, capsys, spec, linux, macos): 
     assert (status, days) == (0, [linux, macos])
 
 
-def test_releases_since_the_last_one_run_are_all_planned(world, history, capsys):  # noqa: F811
+def test_releases_since_the_last_one_run_are_all_planned(world, history, capsys):
     history.add(outcome(on=world.identify("7.0.0")))
     status, jobs, _ = planned(capsys, "release rc")
     assert (status, [job["stack"] for job in jobs]) == (0, ["7.0.1", "7.1.0"])

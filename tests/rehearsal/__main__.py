@@ -21,8 +21,9 @@ from harness.stacks import Stacks
 from tests.publish.issue_server import REPOSITORY, IssueServer
 from tests.rehearsal.actions import Player
 from tests.rehearsal.nightlies import UNIMPORTABLE, WRONG_SIGMOID, NightlyBuilder, stack_name
-from tests.rehearsal.remote import git, make_remote
+from tests.rehearsal.remote import make_remote
 from tests.report.histories import Page
+from tests.stacks.git_repository import git
 from tests.stacks.index_server import IndexServer
 
 FIRST, TWIN, LOST, BROKEN, BUGGY, FIXED = (date(2026, 11, day) for day in range(9, 15))

@@ -168,7 +168,8 @@ class Page(HTMLParser):
         self.tags.append(tag)
         self.links += [value for name, value in attributes if name in ("href", "src")]
         self.ids.update(value for name, value in attributes if name == "id")
-        self._texts += [" "] * (tag not in ("a", "b"))
+        if tag not in ("a", "b"):
+            self._texts.append(" ")
 
     def handle_data(self, data):
         self._texts.append(data)

@@ -3,13 +3,12 @@
 import html
 import re
 import shlex
-import subprocess
-import sys
 
 import pytest
 
 from harness.report.words import slug
 from tests.report.histories import Page
+from tests.runner.cli import Scratch
 
 pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
@@ -49,44 +48,37 @@ def scale() -> Case:
 """
 
 
-def harness(project, *arguments):
-    command = [sys.executable, "-m", "harness", *arguments]
-    return subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
-
-
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    root = tmp_path_factory.mktemp("releases")
-    (root / "cases").mkdir()
-    (root / "cases" / "my models.py").write_text(CASES)
-    (root / "pyproject.toml").touch()
-    ran = harness(root, "run", "-n", "1", *(f"--stack={release}" for release in RELEASES))
-    assert ran.returncode == 1, ran.stdout + ran.stderr
-    assert harness(root, "report").returncode == 0
-    return root
+    scratch = Scratch(tmp_path_factory.mktemp("releases"))
+    scratch.write("cases/my models.py", CASES)
+    ran = scratch.harness("run", "-n", "1", *(f"--stack={release}" for release in RELEASES))
+    assert ran.code == 1, ran.out + ran.err
+    assert scratch.harness("report").code == 0
+    return scratch
 
 
 def test_old_files_run_on_later_releases(project):
-    text = Page(project / "reports" / "old-files.html").text
+    text = Page(project.root / "reports" / "old-files.html").text
     assert "Made by 1.1.0 1.5.1 1.6.0 1.1.0 · (✓ 1/1) (✓ 1/1) 1.5.1 · · ✓ 1/1" in text
 
 
 def test_a_wrong_fusion_counts_against_both_operators(project):
-    text = Page(project / "reports" / "operators" / f"{slug('xnnpack')}.html").text
+    text = Page(project.root / "reports" / "operators" / f"{slug('xnnpack')}.html").text
     assert "aten.relu ✕ 1/1 D ✓ D ✓ D" in text
     assert "aten.mul ✕ 1/2 D" in text
 
 
 def test_the_printed_commands_do_what_the_pages_say(project):
-    pages = [page.read_text() for page in (project / "reports").rglob("*.html")]
+    pages = [page.read_text() for page in (project.root / "reports").rglob("*.html")]
     printed = {html.unescape(c) for p in pages for c in re.findall(r'"command"><code>([^<]+)<', p)}
     assert len(printed) == 4
     for command in sorted(printed):
         name, *arguments = shlex.split(command)[1:]
-        ran = harness(project, name, *arguments, "-n", "1")
+        ran = project.harness(name, *arguments, "-n", "1")
         if name == "bisect":
-            assert ran.returncode == 0, ran.stderr
-            assert "First bad: `1.6.0`" in ran.stdout
+            assert ran.code == 0, ran.err
+            assert "First bad: `1.6.0`" in ran.out
         else:
-            assert ran.returncode == 1, ran.stderr
-            assert ("planted" if "scale" in arguments else "wrong values") in ran.stdout
+            assert ran.code == 1, ran.err
+            assert ("planted" if "scale" in arguments else "wrong values") in ran.out

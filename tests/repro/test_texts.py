@@ -5,7 +5,6 @@ from datetime import date
 import pytest
 
 from harness.errors import UsageError
-from harness.history import History
 from harness.project import Project
 from harness.records import Stage
 from harness.repro import folder, issue, pins
@@ -14,12 +13,6 @@ from harness.repro.target import default_stack
 from harness.stacks.model import Package, Wheel
 from tests import factories as make
 from tests.runner.cli import Scratch
-
-
-@pytest.fixture
-def history(tmp_path):
-    with History.open(tmp_path / "results" / "results.db") as opened:
-        yield opened
 
 
 def issue_for(outcome, history):

@@ -1,10 +1,9 @@
 """A team's own change, judged against their last commit, their budgets and the stopwatch."""
 
-import subprocess
-
 import pytest
 
 from tests.runner.cli import Scratch
+from tests.stacks.git_repository import GitRepository
 
 pytestmark = pytest.mark.stack
 
@@ -47,11 +46,6 @@ def always_broken():
 """
 
 
-def git(scratch, *arguments):
-    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *arguments]
-    return subprocess.run(command, cwd=scratch.root, check=True, capture_output=True).stdout
-
-
 @pytest.fixture(scope="module")
 def gate(tmp_path_factory):
     scratch = Scratch(tmp_path_factory.mktemp("gate"))
@@ -59,13 +53,13 @@ def gate(tmp_path_factory):
     scratch.write("team.py", "LAYERS = 1\nMODEL = abs")
     scratch.write(".gitignore", "size.txt\nresults/\n")
     scratch.write("size.txt", "4")
-    for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        git(scratch, *command)
+    repository = GitRepository(scratch.root)
+    repository.commit("First")
     scratch.write("team.py", "LAYERS = 4\nMODEL = lambda x: x if x.sum() else -x")
-    status = git(scratch, "status", "--short")
+    status = repository.git("status", "--short")
     of_a_hook = {"GIT_DIR": "another.git", "GIT_INDEX_FILE": "another.index"}
     ran = scratch.run("--against", "HEAD", "--measure", "-n", "1", **of_a_hook)
-    assert git(scratch, "status", "--short") == status
+    assert repository.git("status", "--short") == status
     return scratch, ran
 
 

@@ -53,7 +53,8 @@ def test_the_past_bugs_have_their_true_history(first):
     for o in outcomes:
         usual = "lowered" if o["flow"] == "coreml" else "passed"
         expected = EXCEPTIONS.get((o["case"], o["flow"]), (usual, usual))[o["stack"] == NEWEST]
-        assert o["status"] + f" at {o['stage']}" * bool(o["fingerprint"]) == expected, o
+        found = f"{o['status']} at {o['stage']}" if o["fingerprint"] else o["status"]
+        assert found == expected, o
     assert first.code == 1
 
 
@@ -65,7 +66,7 @@ def test_an_outcome_holds_versions_and_metrics(first):
     outcome = first.one("xnn_add_alpha", "xnnpack", NEWEST)
     assert outcome["versions"]["torch"] == "2.15.0"
     metrics = outcome["metrics"]
-    assert (metrics["undelegated"], metrics["calls"]) != ({}, 0)
+    assert (metrics["undelegated"], metrics["calls"]) == ({"aten.add": 1}, 1)
     assert min(metrics["pte_size"], metrics["planned_memory"], metrics["peak_memory"]) > 0
     assert {"export", "lower", "run"} <= metrics["seconds"].keys()
 

@@ -1,23 +1,17 @@
 import pytest
 
 from harness.errors import UsageError
-from harness.git import git
 from harness.project import Project
 from harness.runner.collect.revision import at_revision
 from harness.runner.collect.selection import Selection
 from tests.runner.cli import Scratch
-
-
-def commit(folder):
-    author = ("-c", "user.name=t", "-c", "user.email=t@example.invalid")
-    for command in (["init"], ["add", "."], [*author, "commit", "-m", "first"]):
-        git(folder, *command, variables={})
+from tests.stacks.git_repository import GitRepository
 
 
 def test_a_fault_at_the_revision_is_named_as_such(tmp_path):
     scratch = Scratch(tmp_path)
     scratch.cases("model", "def broken(:")
-    commit(tmp_path)
+    GitRepository(tmp_path).commit("First")
     scratch.cases("model", "")
     with (
         pytest.raises(UsageError, match=r"^HEAD:cases/model\.py:\d+: does not parse"),
@@ -29,7 +23,7 @@ def test_a_fault_at_the_revision_is_named_as_such(tmp_path):
 def test_the_revision_gets_untracked_weights_but_no_new_code(tmp_path):
     scratch = Scratch(tmp_path)
     scratch.write(".gitignore", "downloads/\n")
-    commit(tmp_path)
+    GitRepository(tmp_path).commit("First")
     for name in ("cases/new.py", "cases/new.pt", "downloads/model.pt", "downloads/modeling.py"):
         scratch.write(name, "")
     with at_revision(Project.find(tmp_path), Selection(), "HEAD") as (earlier, selection):

@@ -3,6 +3,13 @@
 import subprocess
 
 
+def git(folder, *arguments):
+    settings = ["user.name=Test", "user.email=test@example.com", "commit.gpgsign=false"]
+    options = [part for setting in [*settings, "gc.auto=0"] for part in ("-c", setting)]
+    command = ["git", *options, "-C", folder, *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
 class GitRepository:
     def __init__(self, folder):
         self.folder = folder
@@ -10,10 +17,7 @@ class GitRepository:
         self.git("init", "--quiet", "--initial-branch=main")
 
     def git(self, *arguments):
-        settings = ["user.name=Test", "user.email=test@example.com", "commit.gpgsign=false"]
-        options = [part for setting in [*settings, "gc.auto=0"] for part in ("-c", setting)]
-        command = ["git", *options, "-C", self.folder, *arguments]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+        return git(self.folder, *arguments).strip()
 
     def write(self, files):
         """Path -> its text; a pair of texts to replace one by the other; or None to delete it."""

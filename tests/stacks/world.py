@@ -1,14 +1,12 @@
+"""A project on loopback servers that have a few tiny releases."""
+
 import json
 import subprocess
-import sys
-
-import pytest
 
 from harness.project import Project
 from harness.stacks import Stacks
+from tests.runner.cli import COMMAND
 from tests.stacks.fake_wheels import executorch, wheel
-from tests.stacks.github_server import GitHubServer
-from tests.stacks.index_server import IndexServer
 
 
 class World:
@@ -47,7 +45,7 @@ class World:
         return sorted(entry.manifest().name for entry in self.stacks().store.entries())
 
     def harness(self, *arguments):
-        command = [sys.executable, "-m", "harness", *arguments]
+        command = [*COMMAND, *arguments]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert "Traceback" not in result.stderr, result.stderr
         result.json = json.loads(result.stdout) if "--json" in arguments else None
@@ -59,7 +57,7 @@ class World:
         return b"".join(f.read_bytes() for f in files if f.is_file() and not f.is_symlink())
 
 
-def _publish_releases(index):
+def publish_releases(index):
     index.release(wheel("setuptools", "70.0"), "2026-01-01")
     index.release(wheel("setuptools", "90.0"), "2026-02-15")
     index.release(wheel("torchao", "0.17.0"), "2026-01-01")
@@ -72,19 +70,3 @@ def _publish_releases(index):
     index.release(executorch("7.0.0", ["torch>=8.0"]), "2026-01-10")
     index.release(executorch("7.0.1"), "2026-02-10")
     index.release(executorch("7.1.0", ["torch==8.1.0", "tokens"]), "2026-03-10")
-
-
-@pytest.fixture
-def world(tmp_path, monkeypatch):
-    with IndexServer() as index, GitHubServer() as github:
-        _publish_releases(index)
-        made = World(tmp_path, index, github)
-        for name in ("UV_CACHE_DIR", "HARNESS_CPU_WHEELS", "GITHUB_TOKEN", "GH_TOKEN"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("HARNESS_CACHE", str(made.cache))
-        monkeypatch.setenv("UV_DEFAULT_INDEX", index.pypi)
-        monkeypatch.setenv("HARNESS_NIGHTLY_INDEX", index.nightly)
-        monkeypatch.setenv("GITHUB_API_URL", github.url)
-        monkeypatch.setenv("UV_HTTP_RETRIES", "0")
-        monkeypatch.chdir(made.root)
-        yield made
