@@ -7,7 +7,16 @@ import platform
 import tempfile
 from pathlib import Path
 
-_GROUPS = ("scale", "upstream", "core", "nightlies", "bisecting", "commits", "reproducing")
+_GROUPS = (
+    "scale",
+    "upstream",
+    "core",
+    "features",
+    "nightlies",
+    "bisecting",
+    "commits",
+    "reproducing",
+)
 
 
 def main() -> None:
