@@ -124,6 +124,31 @@ def found_quantized_weight_as_input() -> Case:
     return Case(model, (torch.randn(5, 5, 7), torch.randn(2, 5, 3)))
 
 
+@case(flows=["xnnpack"])
+def found_relu_after_relu6() -> Case:
+    """The upper limit is lost."""
+    model = Apply(lambda x, y: functional.relu6(x * y).clone().relu_())
+    return Case(model, (2 + 4 * torch.rand(4, 6), 1 + torch.rand(6)))
+
+
+@case(flows=["xnnpack", "xnnpack-int8"])
+def found_bilinear_fractional_scale() -> Case:
+    """The factor does not give a whole size."""
+    model = Apply(lambda x: functional.interpolate(x, scale_factor=1.25, mode="bilinear"))
+    return Case(model, (torch.randn(2, 5, 5, 5),))
+
+
+@case(flows=["portable"])
+def found_float64_times_number() -> Case:
+    """The number is rounded to float32, as in `-` and `/`."""
+    return Case(Apply(lambda x: x * 0.001), (torch.randn(4, 5, dtype=torch.float64),))
+
+
+@case(flows=["portable"])
+def found_log_softmax_of_channels_last() -> Case:
+    return Case(Apply(lambda x: x.clamp(min=-1.5).log_softmax(3)), (channels_last(2, 8, 6, 4),))
+
+
 # Found on 1.6.0: errors that are no refusal.
 
 
@@ -209,3 +234,98 @@ def found_float16_log_softmax() -> Case:
 def found_quantized_add_alpha() -> Case:
     model = Apply(lambda x, y: torch.add(x, y, alpha=3).clamp(-1.5, 1))
     return Case(model, (torch.randn(3, 1, 3, 3), torch.randn(3, 1, 3, 3)))
+
+
+@case(flows=["xnnpack"])
+def found_log2_of_int8_sum() -> Case:
+    model = Apply(lambda x: (x.abs() + 1).log2())
+    return Case(model, (torch.randint(-9, 10, (4, 7), dtype=torch.int8),))
+
+
+@case(flows=["portable"])
+def found_instance_norm_of_few_values() -> Case:
+    """It loses digits."""
+    return Case(Apply(functional.instance_norm), (1 + torch.rand(14, 7, 5, 1) / 4,))
+
+
+@case(flows=["xnnpack", "xnnpack-int8"])
+def found_negative_padding() -> Case:
+    model = Apply(lambda x: functional.pad(x, [-1, 1, 1, 2], value=0.5))
+    return Case(model, (torch.randn(2, 3, 6, 2),))
+
+
+@case(flows=["xnnpack-int8"])
+def found_quantized_conv3d() -> Case:
+    """The runtime aborts."""
+    convolution = nn.Conv3d(1, 3, 3, padding="same", dilation=2, bias=False)
+    return Case(nn.Sequential(nn.GELU("tanh"), convolution), (torch.randn(9, 1, 1, 4, 3),))
+
+
+@case(flows=["xnnpack-int8"])
+def found_quantized_bias_as_input() -> Case:
+    """The runtime aborts."""
+
+    def forward(x, bias, shift, weight):
+        return functional.conv2d(shift + x, weight, bias, padding=[2, 0])
+
+    model = Apply(forward, torch.randn(6, 6, 6, 3), torch.randn(8, 6, 3, 1))
+    return Case(model, (torch.randn(6, 6, 6, 3), torch.randn(8)))
+
+
+@case(flows=["xnnpack-to-backend"])
+def found_conv3d_stride_in_a_list_of_one() -> Case:
+    model = Apply(lambda x, w: functional.conv3d(x, w, stride=[2]), torch.randn(1, 1, 1, 1, 1))
+    return Case(model, (torch.randn(5, 1, 3, 1, 9),))
+
+
+@case(flows=["xnnpack"])
+def found_batch_norm_after_conv3d() -> Case:
+    model = nn.Sequential(nn.Conv3d(4, 8, 1, bias=False), nn.BatchNorm3d(8))
+    return Case(model, (torch.randn(3, 4, 2, 4, 1),))
+
+
+@case(flows=["xnnpack"])
+def found_batch_norm_across_linear() -> Case:
+    """It normalizes another dimension than the layer's features."""
+    return Case(nn.Sequential(nn.Linear(3, 4), nn.BatchNorm2d(2)), (torch.randn(6, 2, 2, 3),))
+
+
+class Normed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(3, 3, 3, groups=3)
+        self.norm = nn.BatchNorm2d(3)
+
+    def forward(self, x):
+        hidden = self.convolution(x)
+        return hidden, self.norm(hidden)
+
+
+@case(flows=["xnnpack"])
+def found_conv_returned_and_normed() -> Case:
+    return Case(Normed(), (torch.randn(8, 3, 5, 8),))
+
+
+@case(flows=["xnnpack"])
+def found_empty_constant() -> Case:
+    model = Apply(lambda x, empty: torch.cat([empty, x]), torch.randn(0, 4).half())
+    return Case(model, (torch.randn(6, 4).half(),))
+
+
+@case(flows=["xnnpack"])
+def found_avg_pool_default_stride() -> Case:
+    model = Apply(lambda x: functional.avg_pool2d(x, [3, 3], padding=1, count_include_pad=False))
+    return Case(model, (torch.randn(3, 1, 3, 3),))
+
+
+@case(flows=["xnnpack"])
+def found_topk_scratch_memory() -> Case:
+    return Case(Apply(lambda x: x.topk(1).values), (torch.randn(5, 4),))
+
+
+@case(flows=["xnnpack"])
+def found_one_sided_clamp_after_conv() -> Case:
+    def forward(x, weight):
+        return functional.conv2d(x, weight, padding=2, groups=5).clamp(min=0.25)
+
+    return Case(Apply(forward, torch.randn(10, 1, 3, 3)), (torch.randn(1, 5, 4, 5),))
