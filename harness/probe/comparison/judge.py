@@ -65,6 +65,8 @@ class Judge:
         self.differences: list[Difference] = []
         # Why a part of the model that the outputs hide could not be compared, if so.
         self.unseen: str | None = None
+        # Whether to find where a wrong result begins, which makes the program again.
+        self.locates = True
         self._float_model = float_model or eager.with_float_activations()
         self.tolerance, self._min_sqnr, self._check = tolerance, min_sqnr, check
         self._reruns = Reruns(eager, precision, self.quantized)

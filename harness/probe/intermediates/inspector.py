@@ -33,7 +33,7 @@ def look_inside(judge: Judge, programs: dict[str, Any], build: Build) -> None:
         # A case's own tolerance says what is good enough, and it says so of the outputs alone.
         if not (judge.differences or judge.tolerance):
             inspector.judge_blind_spots()
-    if judge.differences and judge.differences[0].problem != FAILED_CHECK:
+    if judge.locates and judge.differences and judge.differences[0].problem != FAILED_CHECK:
         call = judge.differences[0].call
         if found := inspectors.get(judge.eager.calls[call].method):
             channel.tell(diverges_at=found.first_divergence(call))

@@ -71,6 +71,8 @@ def observe(flow: BaseFlow, trial: Trial, folder: Path) -> None:
 
     def watched_judge(precision: str | None, programs: Programs) -> Judge:
         judges.append(Trial.judge(trial, precision, programs))
+        # The cell's own run has done that.
+        judges[0].locates = False
         return judges[0]
 
     vars(flow)["lower"], vars(trial)["judge"] = watched_lower, watched_judge
