@@ -71,7 +71,7 @@ def observe(flow: BaseFlow, trial: Trial, folder: Path) -> None:
 
     def watched_judge(precision: str | None, programs: Programs) -> Judge:
         judges.append(Trial.judge(trial, precision, programs))
-        # The cell's own run has done that.
+        # The cell's own run has already found where the result goes wrong.
         judges[0].locates = False
         return judges[0]
 
